@@ -7,7 +7,7 @@ demo: .venv/has-cannery
 	$(BIN)/cannery golden examples/cases.csv -o data/
 
 test: .venv/has-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

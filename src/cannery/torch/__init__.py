@@ -1,0 +1,1 @@
+"""Cannery in PyTorch: custom operators, gradients, modules and ranks."""
