@@ -1,10 +1,9 @@
 """Tensors in files: .npy by its suffix, and anything else as raw elements in C order. Nothing is ever unpickled."""
 
-import filecmp
+import io
 import math
 import os
 import re
-import secrets
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -15,6 +14,7 @@ from cannery.cases.cells import parse_cell
 from cannery.kernels import buffers
 from cannery.model.dtypes import FLOATS_8, HELD, Array, DType, as_dtype
 from cannery.model.errors import CanneryError, DataError, DTypeError, ShapeError, about, brief
+from cannery.model.files import write_whole
 from cannery.model.shapes import Shape, as_shape, is_known
 
 MAX_HEADER_BYTES = 10_000  # NumPy's own limit
@@ -119,24 +119,10 @@ def _read_elements(file: BinaryIO, contents: _Contents) -> Array:
 
 def write_tensor(path: Path, array: Array, *, replace: bool = False) -> None:
     """Write a file that appears whole or not at all. One with other contents is replaced only if that is asked."""
-    with about(str(path)):
-        target = Path(os.path.realpath(path))  # a link stays one
-        draft = target.parent / f".cannery-draft-{secrets.token_hex(8)}"
-        try:
-            if target.exists() and not target.is_file():
-                raise CanneryError("is not a regular file")
-            with draft.open("xb") as file:
-                if is_npy(path):
-                    np.lib.format.write_array_header_1_0(file, _header_of(array))
-                file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-            if not replace and target.exists() and not filecmp.cmp(draft, target, shallow=False):
-                raise CanneryError("exists, with other contents; give --force to replace it")
-            draft.replace(target)
-        except OSError as error:
-            raise CanneryError(f"cannot be written: {error.strerror}") from None
-        finally:
-            with suppress(OSError):
-                draft.unlink()
+    header = io.BytesIO()
+    if is_npy(path):
+        np.lib.format.write_array_header_1_0(header, _header_of(array))
+    write_whole(path, [header.getvalue(), np.ascontiguousarray(array).reshape(-1).view(np.uint8).data], force=replace)
 
 
 def _header_of(array: Array) -> dict[str, Any]:

@@ -1,39 +1,16 @@
-"""Writes files that appear whole or not at all, and that replace no one else's work."""
+"""Writes a folder of generated files, which a later run may replace unless someone has edited them."""
 
 import hashlib
-import os
 import re
-import secrets
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 
 from cannery.defs.discovery import content_of
 from cannery.model.errors import CanneryError
+from cannery.model.files import write_files
 
 RECORD_NAME = ".cannery-written"  # in the format of sha256sum
 _RECORD_LINE = re.compile(r"([\da-f]{64})  (.+)\n")
-
-
-def write_files(contents: Mapping[Path, bytes], may_replace: Callable[[Path], bool]) -> None:
-    """None is touched until all are drafted. `may_replace` is asked about each that exists with other contents."""
-    drafts: dict[Path, Path] = {}
-    try:
-        for path, content in contents.items():
-            if path.exists() and not path.is_file():
-                raise CanneryError(f"{path}: is not a regular file")
-            if path.exists() and _digest_of(path) != _digest(content) and not may_replace(path):
-                raise CanneryError(f"{path}: exists, with other contents; give --force to replace it")
-            drafts[path] = _target(path).with_name(f".cannery-draft-{secrets.token_hex(8)}")
-            drafts[path].write_bytes(content)
-        for path, draft in drafts.items():
-            draft.replace(_target(path))
-    except OSError as error:
-        raise CanneryError(f"{path}: cannot be written: {error.strerror}") from None
-    finally:
-        for draft in drafts.values():
-            with suppress(OSError):
-                draft.unlink()
 
 
 def write_folder(folder: Path, contents: Mapping[str, bytes], *, force: bool = False) -> None:
@@ -55,10 +32,6 @@ def write_folder(folder: Path, contents: Mapping[str, bytes], *, force: bool = F
         updated = digests | {name: _digest(content) for name, content in contents.items()}
         files = {**contents, RECORD_NAME: "".join(f"{digest}  {name}\n" for name, digest in updated.items()).encode()}
         write_files({folder / name: content for name, content in files.items()}, lambda path: force or is_ours(path))
-
-
-def _target(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # a link stays one
 
 
 def _digest(content: bytes) -> str:

@@ -2,11 +2,13 @@
 
 import hashlib
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+from cannery.model.errors import CanneryError
+from cannery.model.files import write_whole
 
 _SEAL_BYTES = hashlib.sha256().digest_size
 
@@ -33,12 +35,6 @@ def read(key: str) -> bytes | None:
 def write(key: str, code: bytes) -> None:
     """Store code, in a file that appears whole or not at all."""
     path = _path(key)
-    with suppress(OSError):
+    with suppress(OSError, CanneryError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".draft")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(_seal(key, code) + code)
-            Path(draft).replace(path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        write_whole(path, _seal(key, code) + code, force=True)

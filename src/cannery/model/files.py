@@ -1,0 +1,43 @@
+"""Writes files that appear whole or not at all, and that replace no one else's work."""
+
+import filecmp
+import os
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from cannery.model.errors import CanneryError
+
+Content = bytes | Sequence[bytes | memoryview]  # pieces save joining a header to a large tensor
+
+
+def write_whole(path: Path, content: Content, *, force: bool = False) -> None:
+    """Write one file. One with other contents is replaced only with `force`."""
+    write_files({path: content}, lambda _: force)
+
+
+def write_files(contents: Mapping[Path, Content], may_replace: Callable[[Path], bool]) -> None:
+    """None is touched until all are drafted. `may_replace` is asked about each that exists with other contents."""
+    drafts: dict[Path, Path] = {}
+    try:
+        for path, content in contents.items():
+            if path.exists() and not path.is_file():
+                raise CanneryError(f"{path}: is not a regular file")
+            draft = drafts[path] = _target(path).parent / f".cannery-draft-{secrets.token_hex(8)}"
+            with draft.open("xb") as file:
+                file.writelines([content] if isinstance(content, bytes) else content)
+            if path.exists() and not may_replace(path) and not filecmp.cmp(draft, path, shallow=False):
+                raise CanneryError(f"{path}: exists, with other contents; give --force to replace it")
+        for path, draft in drafts.items():
+            draft.replace(_target(path))
+    except OSError as error:
+        raise CanneryError(f"{path}: cannot be written: {error.strerror}") from None
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _target(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # a link stays one
