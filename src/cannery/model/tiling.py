@@ -67,6 +67,7 @@ class _Launch:
     aicpu_block_dim: int = 0
     simt_block_dim: tuple[int, int, int] = (0, 0, 0)
     simt_grid_dim: tuple[int, int, int] = (0, 0, 0)
+    core_shares: list[int] = field(default_factory=list)  # consecutive elements of the first output, core by core
 
 
 @dataclass(kw_only=True)

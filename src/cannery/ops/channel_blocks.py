@@ -78,6 +78,7 @@ def _tiling(
     context.data.append("int32", x1C1Offset=x1_c1_offset, x2C1Offset=x2_c1_offset, needCoreNum=cores)
     context.data.align(8)
     context.block_dim = cores
+    context.core_shares = [min(max(total - core * cdiv(total, cores), 0), cdiv(total, cores)) for core in range(cores)]
     context.local_memory_bytes = context.platform.ub_bytes - _RESERVED_UB
     context.workspaces = [LIBRARY_WORKSPACE]
 

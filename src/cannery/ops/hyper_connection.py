@@ -168,6 +168,7 @@ def _tiling(
     )
     context.key = int(is_950 and x.dtype.itemsize == 2)
     context.block_dim = cores
+    context.core_shares = [(tokens // cores + (core < tokens % cores)) * hc * d for core in range(cores)]
     context.workspaces = [LIBRARY_WORKSPACE]
 
 
