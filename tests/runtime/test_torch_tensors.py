@@ -53,7 +53,7 @@ def test_a_gradient_is_never_dropped_in_silence():
     with torch.no_grad():
         assert ops.add(weight, weight).tolist() == [2, 2, 2]
     with pytest.raises(CanneryError, match="Add: x1: needs a gradient"):
-        ops.add(weight, weight)
+        ops.add(weight, weight, out=torch.empty(3))
 
 
 def freed(offset=0, bytes_left=0, size=3):

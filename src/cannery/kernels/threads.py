@@ -23,10 +23,12 @@ _IMPORTED_IN = os.getpid()
 
 @functools.cache
 def thread_count() -> int:
-    """CANNERY_THREADS, or else the number of cores that this process may use."""
+    """CANNERY_THREADS, or else the cores that this process may use, shared among the ranks that torchrun started."""
     setting = os.environ.get("CANNERY_THREADS", "").strip()
     if not setting:
-        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+        return max(cores // max(int(ranks), 1), 1) if ranks.isdecimal() else cores
     if not (setting.isdecimal() and len(setting) < 10 and 1 <= int(setting) <= MAX_THREADS):
         raise CanneryError(f"CANNERY_THREADS must be a number from 1 to {MAX_THREADS}, not {brief(setting)}")
     return int(setting)

@@ -33,7 +33,9 @@ def _as_bool(value: Any) -> bool:
     return bool(value)
 
 
-def _as_int(value: Any) -> int:
+def _as_int(value: Any) -> Any:
+    if type(value).__name__ == "SymInt":  # torch's symbolic size, which int() would pin to its example
+        return value
     if isinstance(value, bool) or not isinstance(value, _NUMBER):
         raise TypeError
     whole = int(value)

@@ -38,6 +38,8 @@ class Hooks:
     reads_formats: bool = False
     sample: Hook | None = None
     is_inferred: bool = False
+    single_values: Sequence[str] = ()
+    gpu_kernel: Hook | None = None
 
 
 class HookOptions(TypedDict, total=False):
@@ -58,6 +60,8 @@ class HookOptions(TypedDict, total=False):
     reads_formats: bool | None
     sample: Hook | None
     is_inferred: bool | None
+    single_values: Sequence[str] | None
+    gpu_kernel: Hook | None
 
 
 @dataclass(eq=False)

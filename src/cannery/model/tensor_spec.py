@@ -45,7 +45,10 @@ class TensorSpec:
     @property
     def integers(self) -> tuple[int, ...] | None:
         """The elements of an input that decides a shape, flat, if they are known."""
-        return None if self.value is None else tuple(map(int, self.value.ravel().tolist()))
+        if self.value is None:
+            return None
+        entries = self.value.ravel().tolist()
+        return tuple(entries if self.value.dtype == object else map(int, entries))  # objects are symbolic sizes
 
     @property
     def size(self) -> int:

@@ -140,6 +140,7 @@ def _count(program: Program, y: View, start: float, delta: float, wide: DType) -
     {"is_closed": False},
     shape=_range_shape,
     sample=_sample_range,
+    single_values=_RANGE_PORTS,
 )
 def range_(program: Program, start: View, limit: View, delta: View, y: View) -> None:
     """start, start + delta, start + 2 * delta, ... up to `limit`, which is included if `is_closed`.

@@ -152,6 +152,7 @@ operator(
     "x: T, axis!: I -> y: T",
     {"T": HELD, "I": INDEX},
     summary="x with one new axis of length 1; an axis of -1 appends it.",
+    single_values=["axis"],
     shape=_expanded_shape,
     sample=lambda sampler: Sample([sampler.shape, Fixed(sampler.axis(len(sampler.shape) + 1))]),
 )(_copy_in_order)

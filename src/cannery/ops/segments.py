@@ -78,6 +78,7 @@ def _segment_extreme(name: str, combine: str, empty: str) -> None:
         Each segment starts from the dtype's {empty} finite value, which an empty one keeps. Negative ids are
         skipped, an id from num_segments up is an error, and nan propagates.
         """,
+        single_values=["num_segments"],
         shape=_segments_shape,
         sample=_sample_segments,
         make_valid=_ids_in_range,

@@ -92,6 +92,7 @@ def _sample_split(sampler: Sampler) -> Sample:
     "split_dim!: I, x: T -> y*: T",
     {"T": held_except(DType.complex32), "I": INDEX},
     {"num_split": int},
+    single_values=["split_dim"],
     shape=_equal_shapes,
     sample=_sample_split,
 )
@@ -140,6 +141,7 @@ def _sample_split_v(sampler: Sampler) -> Sample:
     "x: T, size_splits!: I, split_dim!: J -> y*: T",
     {"T": held_except(DType.complex32), "I": INDEX, "J": INDEX},
     {"num_split": int},
+    single_values=["split_dim"],
     shape=_listed_shapes,
     sample=_sample_split_v,
 )

@@ -21,7 +21,7 @@ from cannery.model.tiling import Tiling, TilingContext, TilingData
 from cannery.runtime.arguments import inputs_of, tags_of
 from cannery.runtime.arrays import Tensor, library_of, read
 from cannery.runtime.calls import execute
-from cannery.runtime.groups import on_each_rank
+from cannery.runtime.groups import on_each_rank, refusing_together
 from cannery.runtime.inference import Inference, infer_call
 from cannery.runtime.plans import Settings
 from cannery.runtime.structure import flatten, map_ports
@@ -47,7 +47,7 @@ def run(
     in float64 through NumPy and rounded once.
     """
     operator = find_operator(op)
-    with about(operator.name):
+    with about(operator.name), refusing_together(operator.name, attrs):
         family = None if soc is None else family_of(soc)
         settings = Settings(tags_of(operator, formats), family, bool(reference))
         return _present(execute(operator, inputs, _attrs(attrs), settings).outputs)

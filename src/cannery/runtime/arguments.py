@@ -21,6 +21,11 @@ def inputs_of(operator: Operator, given: Mapping[str, Any]) -> ByPort[Any]:
     return inputs
 
 
+def integer_dtype(operator: Operator, name: str) -> DType:
+    """The dtype that Python integers take when they stand for this input."""
+    return DType.int64 if any(column.inputs[name][0] is DType.int64 for column in operator.columns()) else DType.int32
+
+
 def _as_tensor(operator: Operator, name: str, value: Any) -> Any:
     if isinstance(value, np.generic) or not isinstance(value, int | float | list | tuple | range):
         return value
@@ -28,9 +33,8 @@ def _as_tensor(operator: Operator, name: str, value: Any) -> Any:
         numbers = np.array(value)
         if numbers.size and numbers.dtype.kind == "f":
             return numbers.astype(np.float32)
-        takes_int64 = any(column.inputs[name][0] is DType.int64 for column in operator.columns())
         if numbers.size == 0 or numbers.dtype.kind == "i":
-            return np.array(numbers.tolist(), np.int64 if takes_int64 else np.int32)
+            return np.array(numbers.tolist(), integer_dtype(operator, name).numpy)
     except (ValueError, OverflowError):
         pass
     raise DTypeError(f"must be a tensor, or numbers that one can hold, not {brief(value)}")

@@ -13,6 +13,7 @@ from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.arguments import inputs_of
 from cannery.runtime.arrays import NUMPY, Library, Tensor, common_library, library_of, read
 from cannery.runtime.destinations import Destinations
+from cannery.runtime.groups import refusing_together
 from cannery.runtime.plans import Plan, Settings, plan_for
 from cannery.runtime.structure import ByPort, flatten, map_ports, members, unflatten
 
@@ -34,7 +35,7 @@ def execute(
     out: ByPort[Tensor] | None = None,
 ) -> Outcome:
     """Check, plan and run. `out` holds the tensors that are to receive outputs."""
-    with about(operator.name):
+    with about(operator.name), refusing_together(operator.name, attrs):
         tensors = inputs_of(operator, inputs)
         library = _library(operator, tensors, out)
         arrays = map_ports(read, tensors)

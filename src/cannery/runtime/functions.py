@@ -12,12 +12,22 @@ from cannery.model.registry import Operator
 from cannery.runtime.arguments import tags_of
 from cannery.runtime.arrays import Tensor
 from cannery.runtime.calls import execute
+from cannery.runtime.groups import refusing_together
 from cannery.runtime.plans import Settings
 from cannery.runtime.shortcuts import Shortcuts
 from cannery.runtime.structure import ByPort
 
 INFERRED = "Its meaning is inferred from a sibling, a header or its shape rule: no kernel or golden was found."
 _REQUIRED = inspect.Parameter.empty
+
+# (operator, inputs, attributes, formats) to the outputs, or to None for a call that it leaves to the call path.
+Detour = Callable[[Operator, Mapping[str, Any], Mapping[str, object], Any], ByPort[Tensor] | None]
+_detours: list[Detour] = []
+
+
+def send_traced_calls_to(detour: Detour) -> None:
+    """Offer `detour` each new kind of call first. It is how `cannery.torch` takes those that torch has to see."""
+    _detours[:] = [detour]
 
 
 class _Source(str):
@@ -108,13 +118,20 @@ def function_for(operator: Operator) -> Callable[..., Any]:
         result = shortcuts.attempt(positional, keywords, out)
         if result is not None:
             return result
+        with refusing_together(operator.name, keywords):
+            results = tuple(in_full(positional, keywords, out).values())
+        return results[0] if len(results) == 1 else results
+
+    def in_full(positional: tuple[Tensor, ...], keywords: dict[str, Any], out: Tensor) -> ByPort[Tensor]:
         inputs, attrs = _by_name(operator, positional, keywords)
+        formats = attrs.pop("formats", None) if operator.hooks.reads_formats else None
         with about(operator.name):
-            settings = Settings(tags_of(operator, attrs.pop("formats", None) if operator.hooks.reads_formats else None))
+            settings = Settings(tags_of(operator, formats))
+            if _detours and out is None and (outputs := _detours[0](operator, inputs, attrs, formats)) is not None:
+                return outputs
         outcome = execute(operator, inputs, attrs, settings, None if out is None else _out_by_port(operator, out))
         shortcuts.record(positional, keywords, out, outcome)
-        results = tuple(outcome.outputs.values())
-        return results[0] if len(results) == 1 else results
+        return outcome.outputs
 
     function.__name__ = function.__qualname__ = operator.function_name
     function.__module__ = "cannery.ops"

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from cannery.kernels import buffers
 from cannery.kernels.views import contiguous_strides
-from cannery.model.dtypes import Array, as_dtype, unsigned_like
+from cannery.model.dtypes import Array, DType, as_dtype, unsigned_like
 from cannery.model.errors import CanneryError
 from cannery.model.tensor_spec import TensorSpec
 
@@ -24,8 +25,37 @@ mark_written = torch.autograd.graph.increment_version
 _dtype_of = functools.cache(as_dtype)
 
 
+def torch_dtype(dtype: DType) -> torch.dtype:
+    found: torch.dtype = getattr(torch, dtype.numpy.name)
+    return found
+
+
+def needs_gradient(tensor: torch.Tensor) -> bool:
+    return tensor.requires_grad and torch.is_grad_enabled()
+
+
+def refuse_tangent(tensor: torch.Tensor) -> None:
+    """Cannery has no forward-mode derivatives."""
+    if forward_ad.unpack_dual(tensor).tangent is not None:
+        raise CanneryError("an input has a forward-mode tangent, which Cannery would drop: use reverse mode")
+
+
+def check_dense(tensor: torch.Tensor) -> None:
+    """Refuse a tensor of which a kernel would not see all."""
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise CanneryError("is a sparse or nested tensor: pass a dense one")
+    if needs_gradient(tensor):
+        raise CanneryError(
+            "needs a gradient, which this call would drop. To differentiate, import cannery.torch and call "
+            "cannery.ops without out=; otherwise pass tensor.detach(), or use torch.no_grad()"
+        )
+    refuse_tangent(tensor)
+
+
 def layouts_of(tensors: Sequence[torch.Tensor]) -> list[object]:
     """Equal for two calls only if one plan serves both."""
+    if forward_ad._current_level >= 0:
+        raise LookupError  # any of them may have a tangent
     return [
         (type(each), each.dtype, each.shape, each.stride())
         if each.is_cpu
@@ -40,10 +70,7 @@ def as_array(tensor: torch.Tensor) -> Array:
     """The tensor's elements, with no copy unless it is a lazily conjugated or negated view."""
     if not tensor.is_cpu:
         raise CanneryError(f"is on device {tensor.device}, but Cannery runs on the CPU: pass tensor.cpu()")
-    if tensor.layout is not torch.strided or tensor.is_nested:
-        raise CanneryError("is a sparse or nested tensor: pass a dense one")
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise CanneryError("needs a gradient, which Cannery would drop: pass tensor.detach(), or use torch.no_grad()")
+    check_dense(tensor)
     try:
         return _over_memory(tensor, _dtype_of(tensor.dtype).numpy)
     except (ValueError, OverflowError) as error:  # beyond NumPy's limits, or a lazy module's parameter
@@ -81,11 +108,10 @@ def _over_memory(tensor: torch.Tensor, dtype: np.dtype[Any]) -> Array:
 
 def allocator(spec: TensorSpec) -> Callable[[], torch.Tensor]:
     """A function that makes an uninitialised contiguous tensor, which is no view of another."""
-    dtype = getattr(torch, spec.dtype.numpy.name)
+    dtype = torch_dtype(spec.dtype)
     if spec.nbytes <= _POOLED_ABOVE:
-        return functools.partial(
-            torch.empty_strided, spec.shape, contiguous_strides(spec.shape), dtype=dtype, device=_CPU
-        )
+        strides = contiguous_strides(tuple(size or 1 for size in spec.shape))  # as torch.empty has them
+        return functools.partial(torch.empty_strided, spec.shape, strides, dtype=dtype, device=_CPU)
     if spec.dtype.numpy.isbuiltin == 1:
         make_array = buffers.allocator(spec.shape, spec.dtype.numpy)
         return lambda: torch.from_numpy(make_array())

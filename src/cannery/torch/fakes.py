@@ -1,0 +1,46 @@
+"""What an operator returns under tracing: empty tensors, from its shape rule."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from cannery.model.dtypes import DType
+from cannery.model.errors import about
+from cannery.model.shapes import UNKNOWN
+from cannery.model.tensor_spec import TensorSpec
+from cannery.runtime.api import infer
+from cannery.runtime.arguments import integer_dtype
+from cannery.runtime.structure import flatten, map_ports
+from cannery.runtime.torch_tensors import torch_dtype
+from cannery.torch.schemas import Schema
+
+_FLOATS = (float, torch.SymFloat)
+
+
+def fake_call(schema: Schema, /, *arguments: Any, **keywords: Any) -> Any:
+    """Sizes stay symbolic. One that depends on a tensor's values becomes a new symbol."""
+    operator, inputs = schema.operator, schema.inputs(arguments)
+
+    def spec_of(name: str, given: Any) -> Any:
+        if isinstance(given, torch.Tensor):
+            return TensorSpec(given.shape, given.dtype)
+        if not schema.takes_integers(name):
+            return given if isinstance(given, tuple) else float(given) if isinstance(given, _FLOATS) else int(given)
+        numbers = given if isinstance(given, tuple) else (given,)
+        values = np.fromiter(numbers, object, len(numbers))  # any other dtype would pin a symbolic size to its example
+        values = values if isinstance(given, tuple) else values.reshape(())
+        return TensorSpec(values.shape, integer_dtype(operator, name), value=values)
+
+    with about(operator.name):
+        specs = infer(
+            operator.name, map_ports(spec_of, inputs), schema.attrs(keywords), formats=schema.formats(keywords)
+        )
+    device = next((each.device for each in flatten(inputs) if isinstance(each, torch.Tensor)), "cpu")
+    fresh = {port.name: specs.get(port.name) for port in schema.results}
+    return schema.returned(map_ports(lambda _, spec: _empty(spec.shape, spec.dtype, device), fresh))
+
+
+def _empty(shape: tuple[Any, ...], dtype: DType, device: torch.device | str) -> torch.Tensor:
+    sizes = [torch.library.get_ctx().new_dynamic_size() if size == UNKNOWN else size for size in shape]
+    return torch.empty(sizes, dtype=torch_dtype(dtype), device=device)

@@ -1,0 +1,108 @@
+"""An operator's torch schema, and the translation of calls between that schema and CANN's names."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cannery.model.attrs import Attr, AttrType
+from cannery.model.dtypes import INTEGERS
+from cannery.model.errors import FormatError, brief
+from cannery.model.names import python_name
+from cannery.model.ports import Port
+from cannery.model.registry import Operator
+from cannery.runtime.structure import ByPort
+
+_ATTR_TYPES = {
+    AttrType.BOOL: "bool",
+    AttrType.FLOAT: "float",
+    AttrType.INT: "SymInt",
+    AttrType.STR: "str",
+    AttrType.LIST_BOOL: "bool[]",
+    AttrType.LIST_FLOAT: "float[]",
+    AttrType.LIST_INT: "SymInt[]",
+    AttrType.LIST_LIST_INT: "int[][]",
+}
+_SPELLABLE = re.compile(r"True|False|'\w*'|[-+\d.e]+|\[[-+\d.e, ]*\]", re.ASCII)
+
+
+def has_schema(operator: Operator) -> bool:
+    """Whether it computes, and from nothing but what a torch operator can take."""
+    hooks, attrs = operator.hooks, operator.definition.attrs.values()
+    return bool(hooks.kernel and hooks.shape) and all(attr.type in _ATTR_TYPES for attr in attrs)
+
+
+class Schema:
+    """Inputs go by position and attributes by keyword. Constants are Python numbers, and in-place outputs left out."""
+
+    def __init__(self, operator: Operator) -> None:
+        self.operator, definition = operator, operator.definition
+        # A list of tensors is data even if its values decide a shape.
+        self.constants = {name for name in operator.value_inputs if not definition.inputs[name].is_dynamic}
+        self.results = [port for name, port in definition.outputs.items() if name not in definition.inputs]
+        self._attr_names = {python_name(name): name for name in definition.attrs}
+
+    def __str__(self) -> str:
+        definition = self.operator.definition
+        ports = list(definition.inputs.values())
+        inputs = [
+            f"{self._input_type(port, position)} {python_name(port.name)}"
+            + "=None" * all(later.is_optional for later in ports[position:])
+            for position, port in enumerate(ports)
+        ]
+        keywords = [*map(_attr_parameter, definition.attrs.values())]
+        keywords += ["str? formats=None"] * self.operator.hooks.reads_formats
+        results = ", ".join(f"Tensor{_suffix(port)}" for port in self.results)
+        return f"{self.operator.function_name}({', '.join(inputs + ['*'] * bool(keywords) + keywords)}) -> ({results})"
+
+    def takes_integers(self, constant: str) -> bool:
+        return all(column.inputs[constant][0] in INTEGERS for column in self.operator.columns())
+
+    def _input_type(self, port: Port, position: int) -> str:
+        if port.name in self.constants:
+            single, several = ("SymInt", "SymInt[]") if self.takes_integers(port.name) else ("Scalar", "Scalar[]")
+            return (single if port.name in self.operator.hooks.single_values else several) + _suffix(port)
+        return "Tensor" + f"(a{position}!)" * (port.name in self.operator.changed_inputs) + _suffix(port)
+
+    def inputs(self, arguments: Sequence[Any]) -> ByPort[Any]:
+        """By port. The dispatcher leaves out trailing ones that are absent."""
+        given = dict(zip(self.operator.definition.inputs, arguments, strict=False))
+        for name in self.constants:
+            if isinstance(given.get(name), list):
+                given[name] = tuple(given[name])  # only a dynamic port holds a list
+        return dict.fromkeys(self.operator.definition.inputs) | given
+
+    def attrs(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that are given, under CANN's names."""
+        names = self._attr_names
+        return {names[name]: value for name, value in keywords.items() if name in names and value is not None}
+
+    def formats(self, keywords: Mapping[str, Any]) -> Any:
+        """The tags. A torch operator cannot take a dict, so they come as JSON."""
+        text = keywords.get("formats") if self.operator.hooks.reads_formats else None
+        try:
+            return None if text is None else json.loads(text)
+        except (ValueError, RecursionError):
+            raise FormatError(f"""formats must be JSON, such as '{{"x": "NCHW"}}', not {brief(text)}""") from None
+
+    def outputs(self, returned: Any) -> ByPort[Any]:
+        """What the torch operator returned, by port."""
+        held = [returned] if len(self.results) == 1 else returned or ()
+        return {port.name: each for port, each in zip(self.results, held, strict=True)}
+
+    def returned(self, outputs: Mapping[str, Any]) -> Any:
+        """The inverse of `outputs`."""
+        held = tuple(outputs.get(port.name) for port in self.results)
+        return held[0] if len(held) == 1 else held or None
+
+
+def _suffix(port: Port) -> str:
+    return "[]" if port.is_dynamic else "?" * port.is_optional
+
+
+def _attr_parameter(attr: Attr) -> str:
+    kind, name = _ATTR_TYPES[attr.type], python_name(attr.name)
+    if not attr.optional:
+        return f"{kind} {name}"
+    default = repr(list(attr.default) if isinstance(attr.default, tuple | list) else attr.default)
+    return f"{kind} {name}={default}" if _SPELLABLE.fullmatch(default) else f"{kind}? {name}=None"
