@@ -16,9 +16,11 @@ class Place:
     line: int | None = None
     column: int | None = None
     header: str | None = None
+    sheet: str | None = None
 
     def __str__(self) -> str:
-        return ":".join(str(part) for part in (self.path, self.line, self.column) if part is not None)
+        file = self.path if self.sheet is None else f"{self.path}[{self.sheet}]"
+        return ":".join(str(part) for part in (file, self.line, self.column) if part is not None)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,17 @@ class CellError(CanneryError):
     def __init__(self, header: str, message: str) -> None:
         super().__init__(message)
         self.header = header
+
+
+class NoCasesError(CanneryError):
+    """A file that shows no sign of holding cases, so that the run of its folder passes over it.
+
+    `is_certain` is false if it could not be looked into, which calls for a warning.
+    """
+
+    def __init__(self, message: str, *, is_certain: bool = False) -> None:
+        super().__init__(message)
+        self.is_certain = is_certain
 
 
 @contextmanager
@@ -58,6 +71,7 @@ class Row:
     cells: dict[str, str]
     columns: dict[str, int]
     fault: str | None = None
+    sheet: str | None = None
 
     @property
     def name(self) -> str:
@@ -66,4 +80,4 @@ class Row:
 
     def place(self, header: str | None = None) -> Place:
         """The row, or its cell under `header`."""
-        return Place(self.path, self.line, self.columns.get(header or ""), header)
+        return Place(self.path, self.line, self.columns.get(header or ""), header, self.sheet)

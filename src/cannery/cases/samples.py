@@ -28,20 +28,30 @@ class SampledCall(NamedTuple):
     described: ByPort[Sampled]
 
 
+def port_dtypes(column: Column) -> dict[str, DType]:
+    """The dtype of each port that declares one."""
+    return {name: dtype for name, (dtype, _) in (column.outputs | column.inputs).items() if dtype is not None}
+
+
+def choose_sample(
+    operator: Operator, column: Column, shape: Shape, choices: Randomness | None, typical_axis: int = -1
+) -> Sample:
+    """What the sampler makes of a column and a shape, with no data. Without `choices` it is the typical call."""
+    if operator.hooks.sample is None:
+        raise DefinitionError(f"{operator.name}: has no sampler; register one with cannery.impl(name, sample=...)")
+    sample: Sample = operator.hooks.sample(Sampler(shape, port_dtypes(column), choices, typical_axis))
+    return sample
+
+
 def sample_call(
     operator: Operator, column: Column, shape: Shape, seed: int | None = None, typical_axis: int = -1
 ) -> SampledCall:
     """A valid call in one column, around a shape. Without a seed it is the typical one."""
-    if operator.hooks.sample is None:
-        raise DefinitionError(f"{operator.name}: has no sampler")
-    random = Randomness(operator.name, "typical" if seed is None else seed)
-    dtypes = {name: dtype for name, (dtype, _) in (column.outputs | column.inputs).items() if dtype is not None}
-    sample: Sample = operator.hooks.sample(
-        Sampler(shape, dtypes, None if seed is None else random.branch("choices"), typical_axis)
-    )
+    random, dtypes = Randomness(operator.name, "typical" if seed is None else seed), port_dtypes(column)
+    sample = choose_sample(operator, column, shape, None if seed is None else random.branch("choices"), typical_axis)
     described: ByPort[Sampled] = dict(zip(operator.definition.inputs, sample.inputs, strict=True))
     positions = itertools.count()
-    inputs = map_ports(lambda name, each: _array(each, dtypes[name], random.branch(next(positions))), described)
+    inputs = map_ports(lambda name, each: sampled_array(each, dtypes[name], random.branch(next(positions))), described)
     if operator.hooks.make_valid is not None:
         attrs = bind_attrs(operator.definition.attrs, sample.attrs)
         call_hook(operator.hooks.make_valid, [random.branch("valid"), *inputs.values()], attrs)
@@ -49,7 +59,8 @@ def sample_call(
     return SampledCall(inputs, dict(sample.attrs), dict(sample.formats), described)
 
 
-def _array(sampled: Sampled, dtype: DType, random: Randomness) -> Array:
+def sampled_array(sampled: Sampled, dtype: DType, random: Randomness) -> Array:
+    """One input's data."""
     if isinstance(sampled, Fixed):
         array = np.array(sampled.values, dtype.numpy, order="C")
         array.flags.writeable = False  # so that make_valid leaves it

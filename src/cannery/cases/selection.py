@@ -3,13 +3,14 @@
 import fnmatch
 import stat
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cannery.cases.case import is_enabled, runs_on
 from cannery.cases.outcomes import Outcome, attempt
-from cannery.cases.rows import CellError, Note, Place, Row
-from cannery.cases.table import read_table
+from cannery.cases.rows import CellError, NoCasesError, Note, Place, Row
+from cannery.cases.table import SUFFIXES, Table, read_table
 from cannery.model.errors import CanneryError, brief, close_match
 from cannery.model.names import loose_name
 
@@ -34,21 +35,12 @@ class Worklist:
 
 def load(paths: Iterable[Path], selection: Selection) -> Worklist:
     """Read case files, and folders of them. It raises CanneryError if there is nothing to start on."""
-    files = _files(paths)
-    worklist, rows = Worklist(), []
-    unreadable = []
-    for path in files:
-        try:
-            table = read_table(path)
-        except CanneryError as error:
-            unreadable.append(Outcome("failed", Place(path), message=str(error)))
-            continue
-        rows += table.rows
-        worklist.warnings += table.warnings
-        if not table.rows:
-            worklist.warnings.append(Note(Place(path), "has a header but no cases"))
-    if len(unreadable) == len(files):
+    worklist = Worklist()
+    unreadable: list[Outcome] = []
+    tables = [table for path in paths for table in _read(path, unreadable, worklist.warnings)]
+    if not tables:
         raise CanneryError("\n".join(f"{outcome.place}: {outcome.message}" for outcome in unreadable))
+    rows = [row for table in tables for row in table.rows]
     _check_patterns(selection, rows)
 
     # Names are checked across all rows, so that no choice of cases or shards hides a clash.
@@ -64,22 +56,39 @@ def load(paths: Iterable[Path], selection: Selection) -> Worklist:
     return worklist
 
 
-def _files(paths: Iterable[Path]) -> list[Path]:
-    files: list[Path] = []
-    for path in paths:
+def _read(path: Path, unreadable: list[Outcome], warnings: list[Note]) -> list[Table]:
+    """A file's table, or those of a folder, where JSON files and workbooks of other kinds are no fault."""
+    try:
+        is_folder = stat.S_ISDIR(path.stat().st_mode)
+        files = sorted(filter(_may_hold_cases, path.iterdir())) if is_folder else [path]
+    except OSError as error:
+        raise CanneryError(f"{path}: {error.strerror}") from None
+    tables = []
+    others: list[str] = []
+    for file in files:
         try:
-            is_folder = stat.S_ISDIR(path.stat().st_mode)
-            found = sorted(filter(_is_case_file, path.iterdir())) if is_folder else [path]
-        except OSError as error:
-            raise CanneryError(f"{path}: {error.strerror}") from None
-        if not found:
-            raise CanneryError(f"{path}: holds no .csv file")
-        files += found
-    return files
+            table = read_table(file)
+        except CanneryError as error:
+            if not (is_folder and isinstance(error, NoCasesError)):
+                unreadable.append(Outcome("failed", Place(file), message=str(error)))
+                continue
+            others.append(f"\n{file}: {error}")
+            if not error.is_certain:
+                warnings.append(Note(Place(file), f"is passed over: {error}"))
+        else:
+            tables.append(table)
+            warnings += table.warnings
+            if not table.rows:
+                warnings.append(Note(Place(file), "has a header but no cases"))
+    if len(others) == len(files):
+        raise CanneryError(f"{path}: holds no .csv file, and no workbook or msopst file of cases{''.join(others[:5])}")
+    return tables
 
 
-def _is_case_file(path: Path) -> bool:
-    return path.suffix.lower() == ".csv" and not path.name.startswith(".")  # macOS leaves ._cases.csv in archives
+def _may_hold_cases(path: Path) -> bool:
+    # macOS leaves ._cases.csv in archives, and Excel ~$cases.xlsx beside an open workbook.
+    suffix = path.suffix.lower()
+    return suffix in SUFFIXES and not path.name.startswith((".", "~$")) and (suffix == ".csv" or path.is_file())
 
 
 def _matches(name: str, pattern: str) -> bool:
@@ -108,7 +117,14 @@ def _check_patterns(selection: Selection, rows: list[Row]) -> None:
 
 
 def _content(row: Row) -> dict[str, str]:
-    return {header: "".join(cell.split()) for header, cell in row.cells.items()}
+    """Without what a spreadsheet respells, so that a workbook and its CSV export agree."""
+
+    def plain(cell: str) -> str:
+        with suppress(ValueError):
+            return repr(float({"true": "1", "false": "0"}.get(cell.lower(), cell)))
+        return "".join(cell.split())
+
+    return {header: plain(cell) for header, cell in row.cells.items()}
 
 
 def _screen(row: Row, family: str | None, first_of_name: dict[str, Row]) -> Outcome:

@@ -1,36 +1,47 @@
-"""Reads a TTK kernel case file into rows of text, as spreadsheets and editors save it."""
+"""Reads a case file into rows of text, as spreadsheets and editors save it, and writes one."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cannery.cases.rows import Note, Place, Row
+from cannery.cases.rows import NoCasesError, Note, Place, Row
 from cannery.model.errors import CanneryError, brief, close_match
+
+if TYPE_CHECKING:
+    from cannery.cases.xlsx import Sheet
 
 MAX_FILE_BYTES = 64 << 20
 MAX_COLUMNS = 1024
 MAX_ROW_LINES = 200  # also bounds the search for a closing quote
 _HEADER_WITHIN_LINES = 30
 _DELIMITERS = ",;\t|"
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+SUFFIXES = (".csv", *_WORKBOOK_SUFFIXES, ".json")
 
 ATTRIBUTE_COLUMNS = ("attributes", *(f"attributes{number}" for number in range(1, 10)))
 _REQUIRED_COLUMNS = ("op_name", "output_shapes", "output_dtypes")
+_LABEL_COLUMNS = ("network_name", "remark", "dump_file_prefix", "priority")
 _KNOWN_COLUMNS = (
-    *ATTRIBUTE_COLUMNS,
+    *("testcase_name", "op_name"),
     *(
         f"{side}_{what}"
         for side in ("input", "output")
         for what in ("shapes", "dtypes", "formats", "ori_shapes", "ori_formats")
     ),
-    *("testcase_name", "op_name", "input_data_ranges", "precision_tolerances", "absolute_precision"),
-    *("output_inplace_indexes", "output_shape_unknown_indexes", "is_enabled", "priority", "soc_series"),
-    *("network_name", "remark", "dump_file_prefix"),
+    *ATTRIBUTE_COLUMNS,
+    *("input_data_ranges", "precision_tolerances", "absolute_precision"),
+    *("output_inplace_indexes", "output_shape_unknown_indexes", "is_enabled", "soc_series"),
+    *_LABEL_COLUMNS,
     *("manual_input_binaries", "manual_golden_binaries", "manual_xpu_binaries"),
 )
+_NO_HEADER = f"none of its first {_HEADER_WITHIN_LINES} lines is a header with columns such as op_name and input_shapes"
+
+_Record = tuple[int, list[str], str | None]  # a line's number, its cells, and its fault
 
 
 @dataclass(frozen=True)
@@ -43,26 +54,110 @@ class Table:
 
 def read_table(path: Path) -> Table:
     """Read a case file. A fault of the whole file raises CanneryError; that of one row stays with the row."""
-    lines = _read_lines(path)
-    header_line, delimiter, headers = _find_header(lines)
-    columns = {header: number for number, header in enumerate(headers, 1) if header}
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsb", ".ods", ".et"):
+        raise CanneryError(f"is an {suffix} spreadsheet; save it as CSV UTF-8 or as .xlsx")
+    if suffix in _WORKBOOK_SUFFIXES:
+        return _read_workbook(path)
+    if suffix == ".json":
+        from cannery.cases.msopst import read_msopst
+
+        with _unopened():
+            text = _read_text(path, "UTF-8")
+        return Table(*read_msopst(path, text))
+    lines = io.StringIO(_read_text(path, "CSV UTF-8"), newline=None).readlines()
+    line, delimiter, headers = _find_header(lines)
+    return _table(
+        Place(path, line), headers, _records(lines, line, delimiter), f"; quote cells that hold {delimiter!r}"
+    )
+
+
+def table_bytes(rows: Sequence[Mapping[str, str]], suffix: str = ".csv") -> bytes:
+    """A TTK case file, with the columns that these rows fill."""
+    filled = dict.fromkeys(header for row in rows for header in row)
+    headers = sorted(filled, key=_KNOWN_COLUMNS.index)
+    records = [headers, *([row.get(header, "") for header in headers] for row in rows)]
+    if suffix.lower() == ".xlsx":
+        from cannery.cases.xlsx import workbook_bytes
+
+        return workbook_bytes(records)
+    if suffix.lower() != ".csv":
+        raise CanneryError("cases are written to a .csv or an .xlsx file")
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(records)
+    return text.getvalue().encode()
+
+
+def _table(header: Place, headers: list[str], records: Iterable[_Record], surplus_hint: str = "") -> Table:
+    columns = {name: number for number, name in enumerate(headers, 1) if name}
     rows: list[Row] = []
-    for line, cells, fault in _records(lines, header_line, delimiter):
+    for line, cells, fault in records:
         filled = [cell for cell in cells if cell]
         is_comment = len(filled) == 1 and filled[0].startswith("#")
         if fault is None and (not filled or is_comment or _as_headers(cells) == headers):
             continue
         if any(cells[len(headers) :]):
-            fault = f"the row has {len(cells)} cells but the header {len(headers)}; quote cells that hold {delimiter!r}"
-        by_header = {header: cell for header, cell in zip(headers, cells, strict=False) if header and cell}
-        rows.append(Row(path, line, len(rows) + 1, by_header, columns, fault))
+            fault = f"the row has {len(cells)} cells but the header {len(headers)}{surplus_hint}"
+        by_header = {name: cell for name, cell in zip(headers, cells, strict=False) if name and cell}
+        rows.append(Row(header.path, line, len(rows) + 1, by_header, columns, fault, header.sheet))
     _check_dialect(headers, rows)
-    return Table(rows, _unknown_columns(path, header_line, columns))
+    return Table(rows, _unknown_columns(header, columns))
 
 
-def _read_lines(path: Path) -> list[str]:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise CanneryError("is a spreadsheet; save it as CSV UTF-8")
+def _read_workbook(path: Path) -> Table:
+    """The cases of every visible sheet that has a header, as if they stood in one file."""
+    from cannery.cases.xlsx import read_sheets
+
+    with _unopened():
+        sheets = read_sheets(_read_bytes(path))
+    rows: list[Row] = []
+    warnings, reasons = [], []
+    filled = [sheet for sheet in sheets if sheet.rows]
+    for sheet in filled:
+        try:
+            table = _sheet_table(path, sheet)
+        except NoCasesError as error:
+            reasons.append(str(error))
+            warnings.append(Note(Place(path), f"{error}; it is passed over"))
+        else:
+            rows += [replace(row, number=len(rows) + row.number) for row in table.rows]
+            warnings += table.warnings
+    if len(reasons) == len(filled):
+        raise NoCasesError("; ".join(reasons[:3]) or "is empty")
+    return Table(rows, warnings)
+
+
+def _sheet_table(path: Path, sheet: "Sheet") -> Table:
+    subject = f"sheet {brief(sheet.name)}"
+    if sheet.is_hidden:
+        raise NoCasesError(f"{subject} is hidden")
+    for line in range(1, _HEADER_WITHIN_LINES + 1):
+        if _is_header(headers := _as_headers(sheet.rows.get(line, []))):
+            try:
+                return _table(Place(path, line, sheet=sheet.name), headers, _sheet_records(sheet, line, headers))
+            except CanneryError as error:
+                is_meant = {"op_name", "input_shapes"} <= {*headers}  # else it may be a summary of results
+                raise (CanneryError if is_meant else NoCasesError)(f"{subject} {error}") from None
+    raise NoCasesError(f"{subject} has no cases: {_NO_HEADER}")
+
+
+def _sheet_records(sheet: "Sheet", header_line: int, headers: list[str]) -> Iterator[_Record]:
+    read = [(n, name) for n, name in enumerate(headers, 1) if name in _KNOWN_COLUMNS and name not in _LABEL_COLUMNS]
+    for line, cells in sorted(sheet.rows.items()):
+        if line > header_line:
+            doubts = (f"{name} {sheet.doubts[line, n]}" for n, name in read if (line, n) in sheet.doubts)
+            yield line, cells[: len(headers)], next(doubts, None)  # a note beside the table shifts nothing
+
+
+@contextmanager
+def _unopened() -> Iterator[None]:
+    """A workbook or a JSON file that cannot be opened need not be a case file at all."""
+    try:
+        yield
+    except CanneryError as error:
+        raise NoCasesError(str(error)) from None
+
+
+def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -70,11 +165,20 @@ def _read_lines(path: Path) -> list[str]:
         raise CanneryError(f"cannot be read: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:
         raise CanneryError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a case file")
+    return content
+
+
+def _read_text(path: Path, wanted: str) -> str:
+    content = _read_bytes(path)
     try:
-        return io.StringIO(content.decode("utf-8-sig"), newline=None).readlines()
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise CanneryError(f"is not UTF-8 text (see line {line}); save it as CSV UTF-8") from None
+        raise CanneryError(f"is not UTF-8 text (see line {line}); save it as {wanted}") from None
+
+
+def _is_header(headers: list[str]) -> bool:
+    return len(set(headers).intersection((*_KNOWN_COLUMNS, "api_name"))) >= 2
 
 
 def _as_headers(cells: list[str]) -> list[str]:
@@ -87,17 +191,14 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
         for delimiter in _DELIMITERS:
             with suppress(csv.Error):
                 headers = _as_headers(_split([line], delimiter)[0])
-                if len(set(headers).intersection((*_KNOWN_COLUMNS, "api_name"))) >= 2:
+                if _is_header(headers):
                     return number, delimiter, headers
     start = next((line.strip() for line in lines if line.strip()), "")
     if not start:
         raise CanneryError("is empty")
     if start[0] in "[{":
-        raise CanneryError("is JSON, as msopst and atc cases are; Cannery reads TTK kernel cases in CSV")
-    raise CanneryError(
-        f"is not a TTK case file in UTF-8: none of its first {_HEADER_WITHIN_LINES} lines is a header "
-        f"with columns such as op_name and input_shapes (it starts {brief(start)})"
-    )
+        raise CanneryError("is JSON; if it holds msopst cases, give it the suffix .json")
+    raise CanneryError(f"is not a TTK case file in UTF-8: {_NO_HEADER} (it starts {brief(start)})")
 
 
 def _split(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> tuple[list[str], int]:
@@ -106,8 +207,8 @@ def _split(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> tup
     return [cell.strip() for cell in next(reader, [])], reader.line_num
 
 
-def _records(lines: list[str], position: int, delimiter: str) -> Iterator[tuple[int, list[str], str | None]]:
-    """Line number, cells and fault of each record. A stray quote spoils only its own line."""
+def _records(lines: list[str], position: int, delimiter: str) -> Iterator[_Record]:
+    """A stray quote spoils only its own line."""
     while position < len(lines):
         try:
             cells, length = _split(lines[position : position + MAX_ROW_LINES], delimiter)
@@ -142,10 +243,10 @@ def _check_dialect(headers: list[str], rows: list[Row]) -> None:
             raise CanneryError(f"has no {header} column, which a TTK kernel case file needs")
 
 
-def _unknown_columns(path: Path, line: int, columns: dict[str, int]) -> list[Note]:
+def _unknown_columns(place: Place, columns: dict[str, int]) -> list[Note]:
     unused = [header for header in _KNOWN_COLUMNS if header not in columns]
     return [
-        Note(Place(path, line, number), f"unknown column {brief(header)} is ignored{close_match(header, unused)}")
+        Note(replace(place, column=number), f"unknown column {brief(header)} is ignored{close_match(header, unused)}")
         for header, number in columns.items()
         if header not in _KNOWN_COLUMNS
     ]

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +18,8 @@ from cannery.cli.output import FOUND_A_FAULT, INTERRUPTED, OutputFormat, print_e
 _LONGEST_NAME_SHOWN = 200
 
 CasesArgument = Annotated[
-    list[Path], typer.Argument(metavar="CASES...", help="TTK kernel case files, or folders of them.")
+    list[Path],
+    typer.Argument(metavar="CASES...", help="Case files (TTK .csv or .xlsx, msopst .json), or folders of them."),
 ]
 CaseOption = Annotated[
     list[str] | None,
@@ -64,8 +65,8 @@ class CaseRun:
             label = "error" if outcome.status == "failed" else outcome.status
             print_error(_message(outcome.place, label, outcome.name, outcome.message))
 
-    def finish(self, remark: str = "") -> None:
-        """Print the summary, and exit with the status that it calls for."""
+    def finish(self, remark: str = "", findings: Mapping[str, object] | None = None, is_fault: bool = False) -> None:
+        """Print the summary, with a command's own `findings` in JSON, and exit with the status that it calls for."""
         counts = Counter(outcome.status for outcome in self.outcomes)
         summary = {status: counts[status] for status in (self._success, "skipped", "failed")}
         if self._is_text:
@@ -79,8 +80,9 @@ class CaseRun:
                 for each in self.outcomes
             ]
             warnings = [_located(note.place, note.message) for note in self._warnings]
-            print_json({"summary": summary, "interrupted": self._was_interrupted, "cases": cases, "warnings": warnings})
-        raise typer.Exit(INTERRUPTED if self._was_interrupted else FOUND_A_FAULT if counts["failed"] else 0)
+            report = {"summary": summary, "interrupted": self._was_interrupted, "cases": cases, "warnings": warnings}
+            print_json({**report, **(findings or {})})
+        raise typer.Exit(INTERRUPTED if self._was_interrupted else FOUND_A_FAULT if counts["failed"] or is_fault else 0)
 
 
 def shown_name(case: str | None) -> str:
@@ -96,6 +98,7 @@ def _message(place: Place, label: str, case: str | None, message: str) -> str:
 def _located(place: Place, message: str) -> dict[str, Any]:
     return {
         "path": str(place.path),
+        **({} if place.sheet is None else {"sheet": place.sheet}),
         "line": place.line,
         "column": place.column,
         "header": place.header,

@@ -1,0 +1,71 @@
+"""Which of an operator's columns, ranks and special inputs some rows test."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+from cannery.cases.binding import Job
+from cannery.cases.scenarios import RANKS, can_hold
+from cannery.model.columns import Column
+from cannery.model.registry import Operator
+from cannery.runtime.structure import flatten, members
+
+
+@dataclass
+class Coverage:
+    """What the rows of one operator add up to, on one SoC family or on any."""
+
+    operator: Operator
+    family: str | None = None
+    _rows: Counter[int] = field(default_factory=Counter)  # by the column's position
+    _ranks: set[int] = field(default_factory=set)
+    _special: set[str] = field(default_factory=set)
+
+    def add(self, job: Job) -> None:
+        """Count a row that has passed its checks."""
+        self._rows[self._column_of(job)] += 1
+        inputs = [given for name, held in job.inputs.items() if name not in job.settled for given in members(held)]
+        specs = [given.spec for given in inputs] or flatten(job.outputs)
+        self._ranks |= {len(spec.shape) for spec in specs}
+        if any(spec.size == 0 for spec in specs):
+            self._special.add("empty")
+        if all(spec.size == 1 for spec in specs):
+            self._special.add("one element")
+        for given in inputs:
+            numbers = (given.data_range.low, given.data_range.high, *given.data_range.extras)
+            if given.spec.size and can_hold(given.spec.dtype, "nan"):
+                self._special |= {str(number) for number in numbers if not math.isfinite(number)}
+
+    def columns(self) -> list[tuple[Column, int]]:
+        """Each column, with its number of rows."""
+        return [(column, self._rows[position]) for position, column in enumerate(self.operator.columns(self.family))]
+
+    def untested_ranks(self) -> list[int]:
+        """Of those that the precision standard asks for, whether or not the operator takes them."""
+        return [rank for rank in RANKS if rank not in self._ranks]
+
+    def untested_inputs(self) -> list[str]:
+        """The special inputs of the precision standard that no row has."""
+        has_floats = any(
+            can_hold(dtype, "inf") and name not in self.operator.value_inputs
+            for column in self.operator.columns(self.family)
+            for name, (dtype, _) in column.inputs.items()
+        )
+        wanted = ["empty", "one element", *(["nan", "inf", "-inf"] if has_floats else [])]
+        return [kind for kind in wanted if kind not in self._special]
+
+    def _column_of(self, job: Job) -> int:
+        """A row runs one kernel, so one that fits several columns, for want of an optional input, tests the first."""
+
+        def fit(column: Column) -> tuple[bool, int]:
+            pairs = [
+                (spec, declared[name])
+                for given, declared in ((job.calls[0].inputs, column.inputs), (job.outputs, column.outputs))
+                for name, held in given.items()
+                for spec in members(held)
+            ]
+            has_dtypes = all(dtype in (spec.dtype, None) for spec, (dtype, _) in pairs)
+            return has_dtypes, sum(2 if layout is spec.format else layout == "ND" for spec, (_, layout) in pairs)
+
+        fits = [fit(column) for column in self.operator.columns(self.family)]
+        return fits.index(max(fits))
