@@ -396,11 +396,59 @@ def hc_post(x: Tensor, residual: Tensor, post: Tensor, comb: Tensor, *, out: Ten
     Runs CANN's HcPost and returns y.
     """
 
+def hc_post_grad(dy: Tensor, x: Tensor, residual: Tensor, post: Tensor, comb: Tensor, *, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The gradients of HcPost's four inputs, given dy, that of its output.
+
+    dx[t] = sum over j of post[t, j] * dy[t, j], and dresidual[t, i] likewise with comb[t, i, j].
+    dpost[t, j] = x[t] . dy[t, j], and dcomb[t, i, j] = residual[t, i] . dy[t, j].
+
+    Runs CANN's HcPostGrad and returns dx, dresidual, dpost, dcomb.
+    """
+
+def hc_pre(x: Tensor, hc_fn: Tensor, hc_scale: Tensor, hc_base: Tensor, *, hc_mult: int = 4, hc_sinkhorn_iters: int = 20, hc_eps: float = 1e-06, norm_eps: float = 1e-06, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Collapse a hyper-connection's streams into a sublayer's input, and give the weights for HcPost.
+
+    It is HcPreSinkhorn, with HcPreInvRms for rsqrt, and for mixes the flattened x times hc_fn transposed.
+    x is [T, hc, D], hc_fn [(2 + hc) * hc, hc * D], hc_scale [3] and hc_base [(2 + hc) * hc]; [B, S] may stand for [T].
+
+    Runs CANN's HcPre and returns y, post, comb_frag.
+    """
+
+def hc_pre_grad(dy: Tensor, dpost: Tensor, dcomb_frag: Tensor, x: Tensor, hc_fn: Tensor, hc_scale: Tensor, hc_base: Tensor, *, hc_mult: int = 4, hc_sinkhorn_iters: int = 20, hc_eps: float = 1e-06, norm_eps: float = 1e-06, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The gradients of HcPre's four inputs, given those of its three outputs.
+
+    Runs CANN's HcPreGrad and returns dx, dhc_fn, dhc_scale, dhc_base.
+    """
+
+def hc_pre_inv_rms(x: Tensor, *, epsilon: float = 1e-06, out: Tensor | None = None) -> Tensor:
+    """1 / sqrt(mean(x²) + epsilon), over all the streams of each token.
+
+    x is [T, hc, D] and y [T, 1]; [B, S] may stand for [T].
+
+    Runs CANN's HcPreInvRms and returns y.
+    """
+
+def hc_pre_sinkhorn(mixes: Tensor, rsqrt: Tensor, hc_scale: Tensor, hc_base: Tensor, x: Tensor, *, hc_mult: int = 4, hc_sinkhorn_iters: int = 20, hc_eps: float = 1e-06, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """A hyper-connection's gates from its mixes, and its streams collapsed into one.
+
+    mixes * rsqrt is cut into parts of hc, hc and hc² values, and z_k = part_k * hc_scale[k] + hc_base's part.
+    y[t] = sum over i of (sigmoid(z_0[t, i]) + hc_eps) * x[t, i], post = 2 * sigmoid(z_1), and comb_frag is
+    softmax(z_2) + hc_eps after Sinkhorn's iterations. x is [T, hc, D], mixes [T, (2 + hc) * hc] and rsqrt [T, 1].
+
+    Runs CANN's HcPreSinkhorn and returns y, post, comb_frag.
+    """
+
+def hc_pre_sinkhorn_grad(dy: Tensor, dpost: Tensor, dcomb_frag: Tensor, mixes: Tensor, rsqrt: Tensor, hc_scale: Tensor, hc_base: Tensor, x: Tensor, *, hc_mult: int = 4, hc_sinkhorn_iters: int = 20, hc_eps: float = 1e-06, out: tuple[Tensor, Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The gradients of HcPreSinkhorn's five inputs, given those of its three outputs.
+
+    Runs CANN's HcPreSinkhornGrad and returns dmixes, drsqrt, dhc_scale, dhc_base, dx.
+    """
+
 def hcom_all_reduce(x: Tensor, *, reduction: str, group: str, fusion: int = 1, fusion_id: int = -1, out: Tensor | None = None) -> Tensor:
     """The elementwise "sum", "prod", "max" or "min" of x over all ranks, given to each of them.
 
-    Use cannery.run_ranks for more than one rank; alone, y = x. Every rank gets the same bytes, reduced in rank
-    order. float16 is reduced in float32 and rounded once, integers wrap, and max and min pass a nan on.
+    The ranks are those of cannery.run_ranks or torch.distributed; alone, y = x. Every rank gets the same bytes, reduced
+    in rank order. float16 is reduced in float32 and rounded once, integers wrap, and max and min pass a nan on.
 
     Runs CANN's HcomAllReduce and returns y.
     """
@@ -622,7 +670,8 @@ def notify_dispatch(sendData: Tensor, tokenPerExpertData: Tensor, *, sendCount: 
     """Exchange, among all ranks, how many tokens each expert will get and where they start.
 
     sendData becomes (count, offset, num_tokens) for each expert, sendDataOffset those offsets, and recvData
-    the triples that each rank holds for this rank's experts. Use cannery.run_ranks for more than one rank.
+    the triples that each rank holds for this rank's experts. The ranks are those of cannery.run_ranks or
+    torch.distributed.
 
     Runs CANN's NotifyDispatch and returns sendDataOffset, recvData.
     Overwrites sendData.

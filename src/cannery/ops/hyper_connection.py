@@ -12,12 +12,13 @@ from cannery.kernels.program import Program
 from cannery.kernels.values import Value, minimum
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array, DType, as_dtype
-from cannery.model.errors import ShapeError
 from cannery.model.opdef import OpDef
 from cannery.model.registry import impl
-from cannery.model.shapes import UNKNOWN_RANK, Shape, cdiv, common_size, with_rank
+from cannery.model.shapes import Shape, cdiv
 from cannery.model.tensor_spec import TensorSpec
 from cannery.model.tiling import LIBRARY_WORKSPACE, TilingContext
+from cannery.ops.hc_loops import Strided, at, strided
+from cannery.ops.hc_shapes import post_sizes
 from cannery.runtime.sampling import Sample, Sampler
 
 _MAX_UNROLLED_STREAMS = 8
@@ -37,28 +38,7 @@ def _definition() -> OpDef:
 
 
 def _shape(x: TensorSpec, residual: TensorSpec, post: TensorSpec, comb: TensorSpec) -> Shape:
-    trailing = (("x", x, 1), ("residual", residual, 2), ("post", post, 1), ("comb", comb, 2))
-    known = [(name, spec.shape, rank) for name, spec, rank in trailing if spec.shape != UNKNOWN_RANK]
-    if not known:
-        return UNKNOWN_RANK
-    name, shape, rank = known[0]
-    if (token_rank := len(shape) - rank) not in (1, 2):
-        raise ShapeError(
-            f"{name} has shape {shape}, but must have rank {rank + 1} ([T, ...]) or {rank + 2} ([B, S, ...])"
-        )
-    lead = "T" if token_rank == 1 else "B, S"
-    *x_tokens, x_d = with_rank("x", x.shape, token_rank + 1, f"[{lead}, D]")
-    *residual_tokens, hc, d = with_rank("residual", residual.shape, token_rank + 2, f"[{lead}, hc, D]")
-    *post_tokens, post_hc = with_rank("post", post.shape, token_rank + 1, f"[{lead}, hc]")
-    *comb_tokens, comb_rows, comb_columns = with_rank("comb", comb.shape, token_rank + 2, f"[{lead}, hc, hc]")
-    tokens = [
-        common_size(
-            meaning, x=x_tokens[axis], residual=residual_tokens[axis], post=post_tokens[axis], comb=comb_tokens[axis]
-        )
-        for axis, meaning in enumerate(lead.split(", "))
-    ]
-    hc = common_size("hc", residual=hc, post=post_hc, comb=comb_rows, **{"comb's last axis": comb_columns})
-    return (*tokens, hc, common_size("D", x=x_d, residual=d))
+    return post_sizes(x, residual, post, comb).per_token("hc", "D")
 
 
 def _kernel(program: Program, x: View, residual: View, post: View, comb: View, y: View) -> None:
@@ -73,7 +53,7 @@ def _kernel(program: Program, x: View, residual: View, post: View, comb: View, y
     pieces = cdiv(d, _COLUMNS_PER_ITEM)
     program.launch(
         _mix_streams,
-        [y, *((view, view.strides) for view in (x, residual, post, comb)), hc, d, pieces],
+        [y, *strided(x, residual, post, comb), hc, d, pieces],
         items=tokens * pieces,
         item_bytes=(2 * hc + 1) * min(d, _COLUMNS_PER_ITEM) * 4,
         unrolled=hc if hc <= _MAX_UNROLLED_STREAMS else 0,
@@ -81,24 +61,14 @@ def _kernel(program: Program, x: View, residual: View, post: View, comb: View, y
     )
 
 
-_Strided = tuple[Buffer, tuple[Value, ...]]
-
-
-def _at(tensor: _Strided, *index: Value | int) -> Buffer:
-    buffer, strides = tensor
-    for position, stride in zip(index, strides, strict=False):
-        buffer = buffer.at(position * stride)
-    return buffer
-
-
 def _mix_streams(
     k: Builder,
     items: Iterator[Value],
     y: Buffer,
-    x: _Strided,
-    residual: _Strided,
-    post: _Strided,
-    comb: _Strided,
+    x: Strided,
+    residual: Strided,
+    post: Strided,
+    comb: Strided,
     hc: Value,
     d: Value,
     pieces: Value,
@@ -116,15 +86,15 @@ def _mix_streams(
         for first in k.range(piece * _COLUMNS_PER_ITEM, end, _PASS_BYTES // y.dtype.itemsize):
             count = minimum(end - first, _PASS_BYTES // y.dtype.itemsize)
             for j in k.range(0, hc):
-                target, gain = y.at((token * hc + j) * d + first), _at(post, token, j)[0]
-                weights = [_at(comb, token, i, j)[0] for i in range(unrolled)]
+                target, gain = y.at((token * hc + j) * d + first), at(post, token, j)[0]
+                weights = [at(comb, token, i, j)[0] for i in range(unrolled)]
                 lanes, stream_to = 4 * k.lanes(y.dtype), target if streams else None
                 for span in k.spans(count, lanes, stream_to=stream_to, any_order=True):
-                    _at(residual, token, j).at(first + count).prefetch(span)
-                    total = k.variable(gain * _at(x, token).at(first)[span], span.lanes)
+                    at(residual, token, j).at(first + count).prefetch(span)
+                    total = k.variable(gain * at(x, token).at(first)[span], span.lanes)
                     for i in range(unrolled) if unrolled else k.range(0, hc):
-                        weight = weights[i] if isinstance(i, int) else _at(comb, token, i, j)[0]
-                        total.set(total.get() + weight * _at(residual, token, i).at(first)[span])
+                        weight = weights[i] if isinstance(i, int) else at(comb, token, i, j)[0]
+                        total.set(total.get() + weight * at(residual, token, i).at(first)[span])
                     target[span] = total.get()
 
 
