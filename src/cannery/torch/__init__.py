@@ -1,12 +1,23 @@
 """Cannery in PyTorch. Importing it registers every operator that computes as `torch.ops.cannery.<snake name>`."""
 
 from cannery.runtime.functions import send_traced_calls_to
-from cannery.torch import gradients
+from cannery.torch import deep_ep, gradients
+from cannery.torch.ascend_names import install_ascend_names
 from cannery.torch.autograd import gradient_of, is_differentiable
 from cannery.torch.distributed import register_group
+from cannery.torch.hyper_connection import HyperConnection
 from cannery.torch.operators import register_operators, through_torch
 
-__all__ = ["gradient_of", "gradients", "is_differentiable", "register_group", "register_operators"]
+__all__ = [
+    "HyperConnection",
+    "deep_ep",
+    "gradient_of",
+    "gradients",
+    "install_ascend_names",
+    "is_differentiable",
+    "register_group",
+    "register_operators",
+]
 
 register_operators()
 send_traced_calls_to(through_torch)
