@@ -97,7 +97,7 @@ def test_manual_binaries_that_name_no_file_are_accepted(cell):
         pytest.param("input_data_ranges", str(tuple(range(1003))), "at most 1000", id="many extras"),
         ("output_shapes", "", "is empty"),
         ("attributes", "(1, 2)", "must be a dict"),
-        ("manual_input_binaries", "('x.bin', None)", "not supported"),
+        ("manual_input_binaries", "('x.bin',)", "1 entries for 2 tensors"),
         ("output_shape_unknown_indexes", "(0,)", "not supported"),
     ],
 )

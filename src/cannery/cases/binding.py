@@ -4,30 +4,20 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from cannery.cases.arguments import by_port, sort_attrs, stray_warning
+from cannery.cases.binaries import INPUT_FILES, read_binary, squeezed
 from cannery.cases.case import Case, Input, parse_case
 from cannery.cases.draw import draw
 from cannery.cases.ranges import stored
 from cannery.cases.rows import CellError, Note, Row, in_column
 from cannery.kernels.randomness import Randomness
 from cannery.model.dtypes import INTEGERS, Array
-from cannery.model.errors import (
-    AttrError,
-    CanneryError,
-    DataError,
-    DTypeError,
-    FormatError,
-    ShapeError,
-    about,
-    brief,
-    close_match,
-)
+from cannery.model.errors import AttrError, CanneryError, DataError, DTypeError, FormatError, ShapeError, about
 from cannery.model.formats import Format, Tag
 from cannery.model.registry import Operator, find_operator
-from cannery.model.shapes import Shape
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.inference import Inference, Tags, infer_call
 from cannery.runtime.layouts import blocked_shape
@@ -87,19 +77,12 @@ def blaming_columns(operator: Operator) -> Iterator[None]:
 def bind_row(row: Row, family: str | None = None, seed: int = 0) -> Job:
     """Check a row against its operator, on one SoC family or on any, without making its data."""
     with in_column("op_name"):
-        if "op_name" not in row.cells:
-            raise CanneryError("is empty")
-        operator = find_operator(row.cells["op_name"])
-    case = parse_case(row)
-    with in_column("input_ori_shapes"):
-        for held in case.inputs:
-            for given in members(held):
-                _check_blocking(given)
+        operator = find_operator(operator_name(row))
+    case = parse_with_layouts(row)
     with blaming_columns(operator):
-        inputs = _by_port(operator, case.inputs)
-        attrs, constants, warnings = _sort_attrs(operator, case, inputs)
-        # Not `row.name`: the name of a row that has none depends on its position in the file.
-        random = Randomness(seed, operator.name, row.cells.get("testcase_name", ""))
+        inputs = by_port(operator.definition, case.inputs)
+        attrs, constants, strays = sort_attrs(operator.definition, case, inputs)
+        random = randomness_of(row, operator.name, seed)
         undecided = {name: inputs[name] for name in operator.value_inputs - constants.keys()}
         settled: ByPort[Array] = {
             name: _draw_values(name, held, random) for name, held in undecided.items()
@@ -109,7 +92,29 @@ def bind_row(row: Row, family: str | None = None, seed: int = 0) -> Job:
         ranks = operator.hooks.ranks(attrs) if operator.hooks.ranks else [attrs]
         calls = [infer_call(operator, specs, each, family, tags) for each in ranks]
         outputs = _declared_outputs(operator, case, calls[0])
-    return Job(case.row, operator, inputs, random, settled, tags, calls, outputs, warnings)
+    warnings = [stray_warning(operator.definition, key, row) for key in strays]
+    return Job(row, operator, inputs, random, settled, tags, calls, outputs, warnings)
+
+
+def operator_name(row: Row) -> str:
+    if "op_name" not in row.cells:
+        raise CellError("op_name", "is empty")
+    return row.cells["op_name"]
+
+
+def parse_with_layouts(row: Row) -> Case:
+    """The row's case, once each blocked input has the shape that its plain form gives."""
+    case = parse_case(row)
+    with in_column("input_ori_shapes"):
+        for held in case.inputs:
+            for given in members(held):
+                _check_blocking(given)
+    return case
+
+
+def randomness_of(row: Row, operator: str, seed: int) -> Randomness:
+    # Not `row.name`: the name of a row that has none depends on its position in the file.
+    return Randomness(seed, operator, row.cells.get("testcase_name", ""))
 
 
 def _draw_values(name: str, held: Held[Input], random: Randomness) -> Held[Array]:
@@ -118,6 +123,9 @@ def _draw_values(name: str, held: Held[Input], random: Randomness) -> Held[Array
     for position, given in enumerate(members(held)):
         if given.spec.size > MAX_VALUES:
             raise ShapeError(f"{name} decides a shape, and has {given.spec.size} elements; the limit is {MAX_VALUES}")
+        if given.file is not None:
+            arrays.append(read_binary(given.file, given.spec, INPUT_FILES))
+            continue
         array, stream = np.empty(given.spec.shape, given.spec.dtype.numpy), random.branch("values", name, position)
         draw(array, given.data_range, stream)
         top = stored(given.data_range.bounds(given.spec.dtype)[1:], given.spec.dtype)
@@ -155,61 +163,6 @@ def _check_blocking(given: Input) -> None:
             )
 
 
-def _by_port(operator: Operator, given: list[Held[Input]]) -> ByPort[Input]:
-    ports = operator.definition.inputs
-    if len(given) > len(ports) or not all(port.is_optional for port in list(ports.values())[len(given) :]):
-        raise ShapeError(
-            f"takes {len(ports)} inputs ({', '.join(ports)}), but the row has {len(given)}; "
-            "write a shape of one size with a comma, as in (8,)"
-        )
-    inputs: ByPort[Input] = dict.fromkeys(ports)
-    for port, held in zip(ports.values(), given, strict=False):
-        if held is None and not port.is_optional:
-            raise ShapeError(f"{port.name} is required, but its shape is None")
-        if isinstance(held, list) and not port.is_dynamic:
-            raise ShapeError(f"{port.name} is one tensor, but the row has a list of {len(held)}")
-        inputs[port.name] = members(held) if port.is_dynamic else held
-    return inputs
-
-
-def _sort_attrs(
-    operator: Operator, case: Case, inputs: ByPort[Input]
-) -> tuple[dict[str, Any], dict[str, Array], list[Note]]:
-    """A row's attributes hold three things: attributes, the values of constant inputs, and strays."""
-    declared = operator.definition.attrs
-    attrs, constants, warnings = {}, {}, []
-    for key, value in case.attrs.items():
-        spellings = (key, key.removesuffix("_in__"), {"axis": "axes", "axes": "axis"}.get(key.removesuffix("_in__")))
-        name = next((name for name in spellings if name in declared or name in inputs), None)
-        if name in declared:
-            attrs[name] = value
-        elif name is not None and isinstance(given := inputs[name], Input):
-            constants[name] = _constant(name, value, given.spec)
-        else:
-            message = f"{operator.name} has no attribute {brief(key)}, so it is ignored{close_match(key, declared)}"
-            warnings.append(Note(case.row.place("attributes"), message))
-    return attrs, constants, warnings
-
-
-def _constant(name: str, value: object, spec: TensorSpec) -> Array:
-    """A value from the attributes, reshaped or broadcast into its input's slot."""
-    try:
-        numbers = np.array(value, object)
-        if not all(isinstance(number, int | float | complex) for number in numbers.flat):
-            raise ValueError
-        with np.errstate(all="ignore"):
-            array = np.array(numbers.tolist(), spec.dtype.numpy)
-        if spec.dtype in INTEGERS and (array != numbers).any():
-            raise ValueError
-        return np.broadcast_to(array.reshape(spec.shape if array.size == spec.size else array.shape), spec.shape)
-    except (ValueError, TypeError, OverflowError):
-        raise AttrError(f"input {name} is {spec.dtype} of shape {spec.shape}, and cannot hold {brief(value)}") from None
-
-
-def _squeezed(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size != 1)
-
-
 def _declared_outputs(operator: Operator, case: Case, call: Inference) -> ByPort[TensorSpec]:
     """The row's outputs, once they agree with the operator's. Axes of length 1 make no difference."""
     inferred = call.outputs
@@ -226,7 +179,7 @@ def _declared_outputs(operator: Operator, case: Case, call: Inference) -> ByPort
         if held is None and operator.definition.outputs[name].is_optional:
             continue
         ours, theirs = members(inferred[name]), members(held)
-        if [_squeezed(spec.shape) for spec in ours] != [_squeezed(spec.shape) for spec in theirs]:
+        if [squeezed(spec.shape) for spec in ours] != [squeezed(spec.shape) for spec in theirs]:
             raise CellError(
                 "output_shapes",
                 f"{name} has shape {_listed(ours, 'shape')}, but the row declares {_listed(theirs, 'shape')}",

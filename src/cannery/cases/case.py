@@ -1,18 +1,20 @@
 """Case: what a row says, parsed but not yet checked against its operator."""
 
 import math
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from cannery.cases.binaries import INPUT_FILES, is_filled, named_files
 from cannery.cases.cells import parse_cell
 from cannery.cases.ranges import DataRange, as_range
 from cannery.cases.rows import CellError, Row, in_column
 from cannery.cases.table import ATTRIBUTE_COLUMNS
 from cannery.model.dtypes import as_dtype
 from cannery.model.errors import CanneryError, brief
-from cannery.model.formats import Format, as_format
+from cannery.model.formats import Format, Tag, as_format
 from cannery.model.shapes import Shape, as_shape, is_known
 from cannery.model.socs import family_or_name
 from cannery.model.tensor_spec import TensorSpec
@@ -23,20 +25,19 @@ Item = TypeVar("Item")
 MAX_ELEMENTS = 1 << 48
 
 _RULES = ("ELEWISE", "REDUCE")  # words that may stand for the output shapes
-_UNSUPPORTED = {
-    "manual_input_binaries": "Cannery draws its own inputs, and does not read the row's",
-    "manual_golden_binaries": "Cannery computes its own goldens, and does not read the row's",
-    "output_shape_unknown_indexes": "outputs of unknown shape have no replay form that every TTK reads",
-}
 
 
 @dataclass(frozen=True)
 class Input:
-    """One input tensor. `logical` is the plain tensor that it is the blocked and padded form of, if any."""
+    """One input tensor. `logical` is the plain tensor that it is the blocked and padded form of, if any.
+
+    One with a `file` is read, not drawn.
+    """
 
     spec: TensorSpec
     data_range: DataRange
     logical: TensorSpec | None
+    file: Path | None = None
 
     @property
     def plain_shape(self) -> Shape | None:
@@ -79,17 +80,35 @@ def runs_on(row: Row, family: str) -> bool:
 
 def parse_case(row: Row) -> Case:
     """Parse the cells that decide a case's data."""
-    for header, reason in _UNSUPPORTED.items():
-        if re.sub(r"None|[][(),'\"\s]", "", row.cells.get(header, "")):
-            raise CellError(header, f"is not supported: {reason}")
+    if is_filled(row, header := "output_shape_unknown_indexes"):
+        raise CellError(header, "is not supported: outputs of unknown shape have no replay form that every TTK reads")
     specs = _specs(row, "input", _shapes(row, "input_shapes"))
     ranges = _per_tensor(row, "input_data_ranges", specs, as_range, _is_flat, default=())
-    logical = _logical(row, specs)
-    inputs = _like(specs, [Input(*parts) for parts in zip(_flat(specs), ranges, logical, strict=True)])
+    logical, files = _logical(row, specs), named_files(row, INPUT_FILES, specs)
+    inputs = _like(specs, [Input(*parts) for parts in zip(_flat(specs), ranges, logical, files, strict=True)])
     if "output_shapes" not in row.cells:
         raise CellError("output_shapes", "is empty")
     rule = row.cells["output_shapes"].strip("()[],'\" ").upper()
     return Case(row, inputs, rule if rule in _RULES else _shapes(row, "output_shapes") or [()], _attrs(row))
+
+
+def original_forms(row: Row, side: Literal["input", "output"], ports: list[Held[TensorSpec]]) -> list[Held[Tag]]:
+    """What the ori_ columns say of each tensor. Where they are empty or unreadable, its stored format and shape."""
+    formats: list[Format | None] = [None] * len(_flat(ports))
+    shapes: list[Shape | None] = [None] * len(formats)
+    with suppress(CanneryError):
+        formats = _per_tensor(row, f"{side}_ori_formats", ports, _unless_padding(as_format), _is_name, default=...)
+    with suppress(CanneryError):
+        shapes = _per_tensor(row, f"{side}_ori_shapes", ports, _unless_padding(as_shape), _is_flat, default=...)
+    tags = [
+        Tag(plain or spec.format, spec.shape if shape is None else shape)
+        for spec, plain, shape in zip(_flat(ports), formats, shapes, strict=True)
+    ]
+    return _like(ports, tags)
+
+
+def _unless_padding(convert: Callable[[Any], Item]) -> Callable[[Any], Item | None]:
+    return lambda entry: None if entry is ... else convert(entry)
 
 
 def _flat(ports: list[Held[Item]]) -> list[Item]:
@@ -181,10 +200,11 @@ def _logical(row: Row, ports: list[Held[TensorSpec]]) -> list[TensorSpec | None]
         return [None] * len(specs)
     formats = _per_tensor(row, "input_ori_formats", ports, as_format, _is_name, default="ND")
     shapes = _per_tensor(row, "input_ori_shapes", ports, as_shape, _is_flat, default=())
-    return [_plain_form(*parts) for parts in zip(specs, shapes, formats, strict=True)]
+    return [plain_form(*parts) for parts in zip(specs, shapes, formats, strict=True)]
 
 
-def _plain_form(stored: TensorSpec, shape: Shape, plain: Format) -> TensorSpec | None:
+def plain_form(stored: TensorSpec, shape: Shape, plain: Format) -> TensorSpec | None:
+    """The tensor that `stored` is the blocked and padded form of, given what the ori_ columns say."""
     names_no_axes = plain is Format.ND and stored.format is Format.NC1HWC0
     has_padding = shape != () and math.prod(shape) != stored.size  # without any, every layout draws alike
     if stored.format.is_plain or not plain.is_plain or names_no_axes or not has_padding:

@@ -1,17 +1,22 @@
 """The main job: from a row to a replay folder with its inputs and expected outputs."""
 
 import functools
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from cannery._version import __version__
 from cannery.cases import replay
-from cannery.cases.binding import Job, bind_row, blaming_columns
+from cannery.cases.binaries import GOLDEN_FILES, INPUT_FILES, read_binary
+from cannery.cases.binding import Job, blaming_columns
 from cannery.cases.inputs import make_inputs
 from cannery.cases.manifest import CaseRecord, FileRecord
 from cannery.cases.memory import format_size
 from cannery.cases.outcomes import Outcome, Status
+from cannery.cases.plugins.library import Plugins
+from cannery.cases.recipes import Recipe, recipe_for
 from cannery.cases.rows import Row
 from cannery.cases.store import Store
 from cannery.kernels import threads
@@ -20,7 +25,7 @@ from cannery.model.dtypes import Array
 from cannery.runtime.calls import execute
 from cannery.runtime.groups import on_each_rank
 from cannery.runtime.plans import Settings
-from cannery.runtime.structure import ByPort, flatten, map_ports, members_or_gap
+from cannery.runtime.structure import ByPort, flatten, map_ports, members_or_gap, unflatten
 
 
 @dataclass(frozen=True)
@@ -31,20 +36,29 @@ class GoldenOptions:
     seed: int = 0
     reference: bool = False
     family: str | None = None
+    plugins: Plugins = field(default_factory=Plugins)
 
 
 def check_row(row: Row, options: GoldenOptions) -> Outcome:
-    """Check a row against its operator, making no data."""
-    job = bind_row(row, options.family, options.seed)
-    return _skipped_for_size(job, options) or _outcome(job, "checked")
+    """Check a row against its operator, and the files that it names against the row. It makes no data."""
+    recipe = _recipe(row, options)
+    if skipped := _skipped_for_size(recipe, options):
+        return skipped
+    files = [(given.file, given.spec, INPUT_FILES) for given in flatten(recipe.job.inputs)]
+    files += zip(recipe.golden_files, flatten(recipe.job.outputs), itertools.repeat(GOLDEN_FILES))
+    for file, spec, header in files:
+        if file is not None:
+            read_binary(file, spec, header)
+    return _outcome(recipe, "checked")
 
 
 def write_row(row: Row, options: GoldenOptions, store: Store, arena: Arena) -> Outcome:
     """Make a row's data and publish it."""
-    job = bind_row(row, options.family, options.seed)
-    if skipped := _skipped_for_size(job, options):
+    recipe = _recipe(row, options)
+    if skipped := _skipped_for_size(recipe, options):
         return skipped
 
+    job = recipe.job
     input_slots, output_slots = (replay.slots("input", job.calls[0].inputs), replay.slots("golden", job.outputs))
     names = [f"{row.name}_rank{rank}" for rank in range(len(job.calls))] if job.is_collective else [row.name]
     record = CaseRecord(
@@ -53,36 +67,66 @@ def write_row(row: Row, options: GoldenOptions, store: Store, arena: Arena) -> O
         inputs=[FileRecord.of(slot) for slot in input_slots],
         outputs=[FileRecord.of(slot) for slot in output_slots],
         seed=options.seed,
-        reference=options.reference,
+        reference=options.reference and recipe.uses_kernel,
         cannery=__version__,
         source=row.path.name,
         row=row.cells,
+        plugins=recipe.records,
     )
     arena.start(job.nbytes)
     with store.draft(row.name, record) as folders:
-        with blaming_columns(job.operator):
-            inputs = [make_inputs(job, rank, arena) for rank in range(len(folders))]
-            files = [*_files(folders, input_slots, inputs)]
-            if job.operator.changed_inputs:
-                _write(files)
-                files = []
-            outputs = _run(job, inputs, options, arena)
+        inputs = _inputs(recipe, options, arena)
+        files = [*_files(folders, input_slots, inputs)]
+        if job.operator.changed_inputs or recipe.records:  # saved before anyone's code can change them
+            _write(files)
+            files = []
+        outputs = _outputs(recipe, inputs, options, arena)
         _write([*files, *_files(folders, output_slots, outputs)])
-    return _outcome(job, "written")
+    return _outcome(recipe, "written")
 
 
-def _outcome(job: Job, status: Status, message: str = "") -> Outcome:
-    details = {"op": job.operator.name, "bytes": job.nbytes}
+def _recipe(row: Row, options: GoldenOptions) -> Recipe:
+    with options.plugins.guarding(row):
+        return recipe_for(row, options.plugins, options.family, options.seed)
+
+
+def _outcome(recipe: Recipe, status: Status, message: str = "") -> Outcome:
+    job = recipe.job
+    details: dict[str, Any] = {"op": job.operator.name, "bytes": job.nbytes}
+    if recipe.records:
+        details["plugins"] = [vars(record) for record in recipe.records]
     return Outcome(status, job.row.place(), job.row.name, message, job.warnings, details)
 
 
-def _skipped_for_size(job: Job, options: GoldenOptions) -> Outcome | None:
+def _skipped_for_size(recipe: Recipe, options: GoldenOptions) -> Outcome | None:
     """A case needs its tensors, and the plain form from which a blocked input is made."""
-    plain = [given.logical.nbytes for given in flatten(job.inputs) if given.logical is not None]
-    needed, budget = job.nbytes + max(plain, default=0), options.memory_budget
+    plain = [given.logical.nbytes for given in flatten(recipe.job.inputs) if given.logical is not None]
+    needed, budget = recipe.job.nbytes + max(plain, default=0), options.memory_budget
     if needed <= budget:
         return None
-    return _outcome(job, "skipped", f"needs {format_size(needed)}, above the memory budget of {format_size(budget)}")
+    return _outcome(recipe, "skipped", f"needs {format_size(needed)}, above the memory budget of {format_size(budget)}")
+
+
+def _inputs(recipe: Recipe, options: GoldenOptions, arena: Arena) -> list[ByPort[Array]]:
+    job = recipe.job
+    with options.plugins.guarding(job.row), blaming_columns(job.operator):
+        ranks = [make_inputs(job, rank, arena) for rank in range(len(job.calls))]
+    return [recipe.hooked_inputs(inputs, rank) for rank, inputs in enumerate(ranks)]
+
+
+def _outputs(recipe: Recipe, inputs: list[ByPort[Array]], options: GoldenOptions, arena: Arena) -> list[ByPort[Array]]:
+    """Each output comes from its file, or else from the plugin's golden, or else from our kernel."""
+    job = recipe.job
+    ranks: list[ByPort[Array]] = [{}]
+    if recipe.golden is not None:
+        ranks = [recipe.plugin_outputs(recipe.golden, inputs[0])]
+    elif recipe.uses_kernel:
+        ranks = _run(job, inputs, options, arena)
+    if not any(recipe.golden_files):
+        return ranks
+    sources = itertools.zip_longest(recipe.golden_files, flatten(job.outputs), flatten(ranks[0]))
+    arrays = [read_binary(file, spec, GOLDEN_FILES) if file else computed for file, spec, computed in sources]
+    return [unflatten(arrays, job.outputs)]
 
 
 def _run(job: Job, inputs: list[ByPort[Array]], options: GoldenOptions, arena: Arena) -> list[ByPort[Array]]:
@@ -94,7 +138,8 @@ def _run(job: Job, inputs: list[ByPort[Array]], options: GoldenOptions, arena: A
         )
         for arrays, call in zip(inputs, job.calls, strict=True)
     ]
-    results = on_each_rank(ranks) if job.is_collective else [ranks[0]()]
+    with options.plugins.guarding(job.row), blaming_columns(job.operator):
+        results = on_each_rank(ranks) if job.is_collective else [ranks[0]()]
     return [
         {name: None if job.outputs[name] is None else held for name, held in result.outputs.items()}
         for result in results

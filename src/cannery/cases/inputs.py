@@ -1,9 +1,10 @@
-"""A job's input tensors. They depend on the seed and the row, and on nothing else."""
+"""A job's input tensors. They depend on the seed, the row and the files that it names, and on nothing else."""
 
 import itertools
 
 import numpy as np
 
+from cannery.cases.binaries import INPUT_FILES, read_binary
 from cannery.cases.binding import Job
 from cannery.cases.case import Input
 from cannery.cases.draw import draw
@@ -13,23 +14,34 @@ from cannery.kernels.randomness import Randomness
 from cannery.model.dtypes import Array
 from cannery.model.registry import call_hook
 from cannery.runtime.layouts import convert_layout
-from cannery.runtime.structure import ByPort, map_ports, members
+from cannery.runtime.structure import ByPort, flatten, map_ports, members, unflatten
 
 
 def make_inputs(job: Job, rank: int, arena: Arena) -> ByPort[Array]:
-    """Draw one rank's inputs, and let the operator make them valid."""
+    """Read or draw one rank's inputs, and let the operator make those that were drawn valid."""
     random, positions = job.random.branch(rank), itertools.count()
     settled = {name: iter(members(held)) for name, held in job.settled.items()}
 
     def make(name: str, given: Input) -> Array:
         stream = random.branch("input", next(positions))
-        return next(settled[name]) if name in settled else _draw_input(given, stream, arena)
+        if name in settled:
+            return next(settled[name])
+        if given.file is not None:
+            return read_binary(given.file, given.spec, INPUT_FILES)
+        return _draw_input(given, stream, arena)
 
     arrays = map_ports(make, job.inputs)
-    if (make_valid := job.operator.hooks.make_valid) is not None:
-        # Constants are read-only here, which tells the hook to leave them as the row has them.
-        call_hook(make_valid, [random.branch("valid"), *arrays.values()], job.calls[rank].attrs)
+    if (make_valid := job.operator.hooks.make_valid) is not None and is_any_drawn(job):
+        # Constants and files are read-only here, which tells the hook to leave them as the row has them.
+        pairs = zip(flatten(job.inputs), flatten(arrays), strict=True)
+        shown = [array if given.file is None else np.broadcast_to(array, array.shape) for given, array in pairs]
+        call_hook(make_valid, [random.branch("valid"), *unflatten(shown, arrays).values()], job.calls[rank].attrs)
     return map_ports(lambda _, array: array if array.flags.writeable else np.array(array, order="C"), arrays)
+
+
+def is_any_drawn(job: Job) -> bool:
+    """Whether the row leaves any input without a file."""
+    return any(given.file is None for given in flatten(job.inputs))
 
 
 def _draw_input(given: Input, random: Randomness, arena: Arena) -> Array:

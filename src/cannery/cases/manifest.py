@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from cannery.cases.replay import Slot, folder_name
 from cannery.model.errors import CanneryError
 
 FORMAT = "cannery-golden"
-VERSION = 1
+VERSION = 2  # it added `plugins`
 # A name that starts with an underscore cannot be a case's.
 _NAME = re.compile(r"_manifest(\.\d+of\d+|\.pending-[0-9a-f]{16})?\.json")
 
@@ -34,6 +34,16 @@ class FileRecord:
 
 
 @dataclass(frozen=True)
+class PluginRecord:
+    """A user's file that had a part in a case: its `golden`, its `input` hook, or its Cannery `operator`."""
+
+    role: str
+    file: str
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True)
 class CaseRecord:
     """One case. A collective has a folder per rank, in rank order, and each holds the same files."""
 
@@ -46,6 +56,7 @@ class CaseRecord:
     cannery: str
     source: str
     row: dict[str, str]
+    plugins: list[PluginRecord] = field(default_factory=list)
 
     @property
     def files(self) -> set[str]:
@@ -90,7 +101,8 @@ def read_manifest(path: Path) -> dict[str, CaseRecord]:
 
 def _case_record(fields: dict[str, Any]) -> CaseRecord:
     files = {side: [FileRecord(**record) for record in fields[side]] for side in ("inputs", "outputs")}
-    record = CaseRecord(**{**fields, **files})
+    plugins = [PluginRecord(**record) for record in fields.get("plugins", ())]
+    record = CaseRecord(**{**fields, **files, "plugins": plugins})
     for folder in record.folders:
         if folder_name(folder) != folder:
             raise ValueError(f"{folder!r} is no case folder")
@@ -103,6 +115,11 @@ def read_cases(root: Path) -> dict[str, CaseRecord]:
 
 
 def manifest_text(cases: dict[str, CaseRecord]) -> str:
-    """JSON with one case a line, in the order of their names."""
-    lines = [f"{json.dumps(name)}: {json.dumps(cases[name], default=vars)}" for name in sorted(cases)]
-    return f'{{"format": "{FORMAT}", "version": {VERSION}, "cases": {{\n' + ",\n".join(lines) + "\n}}\n"
+    """JSON with one case a line, in the order of their names, and in the oldest version that can hold them."""
+    lines = [f"{json.dumps(name)}: {json.dumps(cases[name], default=_stored_fields)}" for name in sorted(cases)]
+    version = VERSION if any(case.plugins for case in cases.values()) else 1
+    return f'{{"format": "{FORMAT}", "version": {version}, "cases": {{\n' + ",\n".join(lines) + "\n}}\n"
+
+
+def _stored_fields(record: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(record).items() if name != "plugins" or value}

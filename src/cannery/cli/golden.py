@@ -9,14 +9,17 @@ import typer
 
 from cannery.cases.golden import GoldenOptions, check_row, write_row
 from cannery.cases.memory import default_budget, format_size, parse_size
+from cannery.cases.plugins.library import Plugins
 from cannery.cases.selection import Selection, load
 from cannery.cases.store import Store
 from cannery.cli.case_runs import CaseOption, CaseRun, CasesArgument, OpOption
-from cannery.cli.output import FormatOption, OutputFormat
+from cannery.cli.output import COULD_NOT_START, FormatOption, OutputFormat
+from cannery.cli.source_options import DefineOption, IncludeOption
 from cannery.kernels import threads
 from cannery.kernels.buffers import Arena
 from cannery.kernels.llvm import compiler
 from cannery.model.errors import CanneryError, about, brief
+from cannery.model.opdef import OpDef
 from cannery.model.socs import family_of
 
 
@@ -41,6 +44,19 @@ def command(
     reference: Annotated[
         bool, typer.Option("--reference", help="Compute in float64 through NumPy, and round once.")
     ] = False,
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH",
+            help="Run this TTK golden plugin, or file of Cannery operators, or those in this folder. Repeatable.",
+        ),
+    ] = None,
+    definition: Annotated[
+        list[Path] | None,
+        typer.Option("--def", metavar="PATH", help="C++ definitions of the plugins' operators. Repeatable."),
+    ] = None,
+    define: DefineOption = None,
+    include: IncludeOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the rows, and make no data.")] = False,
     output_format: FormatOption = OutputFormat.TEXT,
 ) -> None:
@@ -51,6 +67,7 @@ def command(
       cannery golden cases.csv -o data/
       cannery golden cases/ -o data/ --case 'add_*' --shard 1/4
       cannery golden cases.csv --dry-run
+      cannery golden cases.csv -o data/ --plugin golden.py --def my_op_def.cpp
     """
     if output is None and not dry_run:
         raise CanneryError("say where the data goes with -o DIR, or only check the rows with --dry-run")
@@ -58,8 +75,11 @@ def command(
         budget = parse_size(max_memory) if max_memory is not None else sys.maxsize if dry_run else default_budget()
     family = None if soc is None else family_of(soc)
     selection = Selection(case or (), op or (), family, None if shard is None else _parse_shard(shard))
-    options = GoldenOptions(budget, seed, reference, family)
+    if definition and not plugin:
+        raise CanneryError("--def describes the operator of a plugin, so it needs --plugin")
     run = CaseRun(load(cases, selection), output_format, "checked" if dry_run else "written")
+    plugins = Plugins(plugin or (), _definitions(definition, define or [], include or []) if definition else ())
+    options = GoldenOptions(budget, seed, reference, family, plugins)
 
     if output is None or dry_run:
         run.run(lambda row: check_row(row, options))
@@ -68,8 +88,22 @@ def command(
         arena = Arena()
         with Store(output, selection.shard) as store:
             run.run(lambda row: write_row(row, options, store, arena))
-    size = format_size(sum(each.details["bytes"] for each in run.outcomes if each.status in ("written", "checked")))
-    run.finish(f" ({size} would be written)" if dry_run else f" ({size} in {output})")
+    done = [each.details for each in run.outcomes if each.status in ("written", "checked")]
+    size = format_size(sum(details["bytes"] for details in done))
+    remarks = [f"{size} would be written" if dry_run else f"{size} in {output}"]
+    if plugin:
+        remarks.append(f"{sum('plugins' in details for details in done)} with plugins")
+    run.finish(f" ({'; '.join(remarks)})")
+
+
+def _definitions(paths: list[Path], defines: list[str], include_dirs: list[Path]) -> list[OpDef]:
+    from cannery.cli.definitions import definitions_in  # the C++ reader takes longer to load than most runs
+    from cannery.defs.reader import ReadOptions
+
+    try:
+        return [each for path in paths for each in definitions_in(path, ReadOptions(defines, include_dirs))]
+    except typer.Exit:
+        raise typer.Exit(COULD_NOT_START) from None
 
 
 def _parse_shard(text: str) -> tuple[int, int]:

@@ -1,0 +1,135 @@
+"""A golden or an input hook in any of TTK's forms: a function, a callable class, or a library's dotted name."""
+
+import copy
+import inspect
+import pkgutil
+import random
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from inspect import Parameter
+from typing import Any
+
+import numpy as np
+
+from cannery.cases.binaries import leaves
+from cannery.cases.plugins.running import Plugin, PluginError
+from cannery.kernels.randomness import Randomness
+from cannery.model.dtypes import Array, DType
+from cannery.model.errors import CanneryError
+from cannery.runtime.arrays import library_of, new_like
+from cannery.runtime.structure import ByPort, map_ports
+
+_LIBRARIES = ("numpy", "torch", "tensorflow")
+_ABBREVIATIONS = {"np": "numpy", "tf": "tensorflow"}
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+
+
+@dataclass(frozen=True)
+class Function:
+    """`name` is how the plugin's table or class spells it."""
+
+    plugin: Plugin
+    name: str
+    target: Callable[..., Any]
+
+    @classmethod
+    def of(cls, plugin: Plugin, name: str, value: Any) -> "Function":
+        if isinstance(value, str):
+            top, dot, rest = value.partition(".")
+            with plugin.running():
+                value = pkgutil.resolve_name(_ABBREVIATIONS.get(top, top) + dot + rest)
+        if not callable(value):
+            raise PluginError(f"{plugin.source.path}: {name} is registered, but the file has no such function")
+        return cls(plugin, name, value)
+
+    def __str__(self) -> str:
+        return f"{self.plugin.place(self._line)}: {self.name}"
+
+    @property
+    def _body(self) -> Callable[..., Any]:
+        return self.target.__call__ if isinstance(self.target, type) else self.target
+
+    @property
+    def _line(self) -> int | None:
+        return None if self.library else getattr(getattr(self._body, "__code__", None), "co_firstlineno", None)
+
+    @property
+    def library(self) -> str | None:
+        """The array library that it belongs to, if it is not the user's own code."""
+        home = str(getattr(self.target, "__module__", None) or type(self.target).__module__).partition(".")[0]
+        return home if home in _LIBRARIES else None
+
+    @property
+    def input_names(self) -> list[str]:
+        """Its positional parameters. By TTK's convention they are named after the operator's inputs."""
+        names = [name for name, each in _parameters(self._body).items() if each.kind in _POSITIONAL]
+        return names[1:] if isinstance(self.target, type) else names
+
+    def declares(self, keyword: str) -> bool:
+        schema = getattr(getattr(self.target, "default", self.target), "_schema", None)  # of a torch.ops function
+        if self.library and schema is not None:
+            return any(argument.name == keyword for argument in schema.arguments)
+        return keyword in _parameters(self.target) or keyword in _parameters(self._body)
+
+    def __call__(self, inputs: ByPort[Array], keywords: Mapping[str, Any], seed: Randomness) -> list[Array | None]:
+        """All that it returns, flat. Whatever it does to `inputs` stays done, so they must be its own."""
+        keywords = copy.deepcopy(dict(keywords))
+        with self.plugin.running(self._line):
+            _seed_libraries(seed, wants_torch="torch" in self.plugin.source.imports)
+            if isinstance(self.target, type):
+                offered = {**inputs, **keywords}
+                result = _call_by_name(_call_by_name(self.target, offered), offered)
+            elif self.library:
+                tensors = map_ports(lambda _, array: _for_library(self.library, array), inputs)
+                given = [*tensors.values()]
+                while given and given[-1] is None:
+                    given.pop()
+                result = self.target(*given, **{key: each for key, each in keywords.items() if self.declares(key)})
+            else:
+                result = self.target(*inputs.values(), **_accepted(self.target, keywords))
+            return [None if leaf is None else _as_array(leaf) for leaf in leaves(result)]
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except (ValueError, TypeError):  # native functions have none
+        return {}
+
+
+def _accepted(function: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = _parameters(function)
+    takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in parameters.values())
+    return {key: value for key, value in keywords.items() if takes_any or key in parameters}
+
+
+def _call_by_name(function: Callable[..., Any], offered: Mapping[str, Any]) -> Any:
+    return function(**_accepted(function, offered))
+
+
+def _for_library(library: str | None, array: Array) -> Any:
+    if library == "torch":
+        tensor, memory = new_like(sys.modules["torch"].empty(0), array.shape, array.dtype)
+        memory[...] = array
+        return tensor
+    return array.astype(np.float32) if library == "numpy" and array.dtype == DType.bfloat16.numpy else array
+
+
+def _as_array(result: Any) -> Array:
+    with suppress(CanneryError):
+        return library_of(result).as_array(result)
+    return np.asarray(result)
+
+
+def _seed_libraries(seed: Randomness, *, wants_torch: bool) -> None:
+    """Plugins draw from the global generators. Seeding them for each call makes runs repeat, in any row order."""
+    number = int(seed.below(1 << 32, 1)[0])
+    random.seed(number)
+    np.random.seed(number)
+    if wants_torch:  # a plugin often imports it only inside the call, which would be too late
+        with suppress(ImportError):
+            import torch
+
+            torch.default_generator.manual_seed(number)

@@ -1,0 +1,80 @@
+"""The keywords that TTK gives a golden: the row's attributes, and what it says of its tensors."""
+
+import ast
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, Literal, TypeVar
+
+from cannery.cases.arguments import meant_by
+from cannery.cases.binding import Job
+from cannery.cases.case import Case, original_forms
+from cannery.cases.table import ATTRIBUTE_COLUMNS
+from cannery.model.opdef import OpDef
+from cannery.model.socs import PARTS
+from cannery.runtime.structure import Held, map_ports
+
+Item = TypeVar("Item")
+
+DEFAULT_FAMILY = "ascend950"  # the chip of nearly all public case files
+
+
+def attribute_keywords(job: Job, case: Case, defaults: OpDef | None) -> dict[str, Any]:
+    """The row's attributes without its constant inputs, over the defaults of a definition that the user gave."""
+    declared, keywords = job.operator.definition.attrs, {}
+    if defaults is not None:
+        keywords = {name: _listed(attr.default) for name, attr in defaults.attrs.items() if attr.optional}
+    for key, value in _as_written(case).items():
+        name = meant_by(key, declared, job.inputs)
+        if name in declared:
+            keywords |= {key: value, name: value}
+        elif name is None:
+            keywords[key] = value
+    return keywords
+
+
+def _listed(value: Any) -> Any:
+    return [_listed(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _as_written(case: Case) -> dict[str, Any]:
+    """A case holds every list as a tuple, but a golden may count on a list where the row has one."""
+    written: dict[str, Any] = {}
+    for header in ATTRIBUTE_COLUMNS:
+        with suppress(ValueError, SyntaxError, TypeError):  # such as a bare inf
+            written |= ast.literal_eval(case.row.cells.get(header, "{}"))
+    return {key: written.get(key, value) for key, value in case.attrs.items()}
+
+
+def context_keywords(job: Job, family: str | None) -> dict[str, Any]:
+    """What TTK tells both a golden and an input hook."""
+    family = family or DEFAULT_FAMILY
+    short = f"Ascend{family.removeprefix('ascend').upper()}" if family.startswith("ascend") else family
+    return {
+        "short_soc_version": short,
+        "full_soc_version": next((name for name, part in PARTS.items() if part.family == family), short),
+        "testcase_name": job.row.name,
+        **_described(job, "input"),
+        **_described(job, "output"),
+    }
+
+
+def input_ranges(job: Job) -> tuple[Any, ...]:
+    ranges = map_ports(lambda _, given: given.data_range, job.inputs)
+    return _nested(ranges.values(), lambda each: (each.low, each.high, *each.extras))
+
+
+def _described(job: Job, side: Literal["input", "output"]) -> dict[str, tuple[Any, ...]]:
+    specs = list((job.calls[0].inputs if side == "input" else job.outputs).values())
+    originals = original_forms(job.row, side, specs)
+    return {
+        f"{side}_dtypes": _nested(specs, lambda spec: spec.dtype.value),
+        f"{side}_formats": _nested(specs, lambda spec: spec.format.value),
+        f"{side}_ori_formats": _nested(originals, lambda tag: tag.format.value),
+        f"{side}_ori_shapes": _nested(originals, lambda tag: tag.plain_shape),
+    }
+
+
+def _nested(ports: Iterable[Held[Item]], pick: Callable[[Item], Any]) -> tuple[Any, ...]:
+    return tuple(
+        tuple(map(pick, held)) if isinstance(held, list) else None if held is None else pick(held) for held in ports
+    )

@@ -1,0 +1,120 @@
+"""Plugins: the files that a user has named, and which of them serves an operator."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from cannery.cases.plugins.functions import Function
+from cannery.cases.plugins.registrations import read_sources
+from cannery.cases.plugins.running import Plugin, PluginError
+from cannery.cases.rows import Row
+from cannery.model.errors import CanneryError
+from cannery.model.names import loose_name, snake_case
+from cannery.model.opdef import OpDef
+from cannery.model.registry import find_operator, impl, operators
+
+Item = TypeVar("Item")
+
+# For each role: the member of a test spec, and the older table.
+_FORMS = {"golden": ("golden", "__golden__"), "input": ("customize_inputs", "__input__")}
+
+
+class Plugins:
+    """Files that register Cannery operators are run at once, and TTK's when a row needs them."""
+
+    def __init__(self, paths: Iterable[Path] = (), definitions: Iterable[OpDef] = ()) -> None:
+        self._plugins = [Plugin(source) for source in read_sources(paths)]
+        self._definitions = [(name, each) for each in definitions for name in _names_of(each)]
+        self._owners: dict[str, Plugin] = {}
+        for plugin in self._plugins:
+            if plugin.source.registers_operators:
+                self._register(plugin)
+
+    def _register(self, plugin: Plugin) -> None:
+        before = {name: operator.hooks for name, operator in operators().items()}
+        plugin.load()
+        for _, definition in self._definitions:
+            if definition.name not in operators() and _has_hooks(definition.name):
+                impl(definition.name, definition)
+        # `impl` always makes new hooks, so identity tells which operators the file has touched.
+        touched = [name for name, operator in operators().items() if before.get(name) is not operator.hooks]
+        self._owners |= dict.fromkeys(touched, plugin)
+        if not touched and not any(plugin.source.tables.values()):
+            raise PluginError(
+                f"{plugin.source.path}: registers nothing for kernel cases; it needs a literal __golden__, __input__ "
+                "or __spec__ at its top level, a class named like AddTestSpec, or a Cannery operator with a definition"
+            )
+
+    def definition(self, op: str) -> OpDef | None:
+        """The one that the user gave for a row's op_name."""
+        return next(iter(_named(op, self._definitions)), None)
+
+    def owner(self, operator: str) -> Plugin | None:
+        """The file that registered a Cannery operator, or one of its hooks."""
+        return self._owners.get(operator)
+
+    def function(self, op: str, role: str) -> Function | None:
+        """An operator's `golden`, or its `input` hook. A test spec beats the older table, and then the first file."""
+        member, table = _FORMS[role]
+        for plugin, name in self._entries(op, "__spec__"):
+            if not isinstance(spec := plugin.load().get(name), type):
+                raise PluginError(f"{plugin.source.path}: {name} is registered, but the file has no such class")
+            if (value := getattr(spec, member, None)) is not None:
+                return Function.of(plugin, f"{name}.{member}", value)
+        for plugin, name in self._entries(op, table):
+            return Function.of(plugin, name, plugin.load().get(name))
+        return None
+
+    def rivals(self, op: str, chosen: Function) -> list[Path]:
+        """The other files that register a golden for this operator in the same form."""
+        table = "__spec__" if "." in chosen.name else "__golden__"
+        return [plugin.source.path for plugin, _ in self._entries(op, table) if plugin is not chosen.plugin]
+
+    def _entries(self, op: str, table: str) -> list[tuple[Plugin, str]]:
+        entries = [
+            (key, (plugin, name)) for plugin in self._plugins for key, name in plugin.source.tables[table].items()
+        ]
+        return _named(op, entries)
+
+    @contextmanager
+    def guarding(self, row: Row) -> Iterator[None]:
+        """Around work on a row, since the hooks of a plugin's Cannery operator are called from anywhere in it."""
+        try:
+            plugin = self.owner(find_operator(row.cells.get("op_name", "")).name) if self._owners else None
+        except CanneryError:
+            plugin = None
+        if plugin is None:
+            yield
+            return
+        try:
+            with plugin.contained():
+                yield
+        except (KeyboardInterrupt, CanneryError):
+            raise
+        except BaseException as error:
+            if isinstance(error, OSError | MemoryError) and plugin.line_of(error) is None:
+                raise
+            raise plugin.fault(error) from None
+
+
+def _named(name: str, entries: Iterable[tuple[str, Item]]) -> list[Item]:
+    """Those under this very name, or failing that under any spelling of it."""
+    wanted = loose_name(name)
+    alike = [(key, item) for key, item in entries if loose_name(key) == wanted]
+    return [item for key, item in alike if key == name] or [item for _, item in alike]
+
+
+def _names_of(definition: OpDef) -> Iterable[str]:
+    """A row names an operator by its `opInterface.value`, or else in snake case."""
+    keys: list[Mapping[str, str]] = [config.keys for config in definition.configs.values()]
+    return dict.fromkeys(
+        [*(each[key] for each in keys if (key := "opInterface.value") in each), snake_case(definition.name)]
+    )
+
+
+def _has_hooks(name: str) -> bool:
+    try:
+        return find_operator(name).name == name
+    except CanneryError:
+        return False

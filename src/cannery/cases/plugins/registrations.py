@@ -1,0 +1,129 @@
+"""What a plugin file registers. As in TTK it is found by parsing, so a file runs only once a row needs it."""
+
+import ast
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cannery.model.errors import CanneryError, brief
+
+MAX_FILE_BYTES = 4 << 20
+
+_SPEC_SUFFIX = "TestSpec"
+_TABLES = ("__golden__", "__input__", "__spec__")
+_MARKS = (*_TABLES, _SPEC_SUFFIX, "cannery")  # a file without any of these words is no plugin
+_REGISTERING_CALLS = {"impl", "operator", "elementwise"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A plugin file. `tables` maps `__golden__`, `__input__` and `__spec__` to {operator: name in the file}."""
+
+    path: Path
+    content: bytes = field(repr=False)
+    tables: dict[str, dict[str, str]]
+    imports: frozenset[str]
+    registers_operators: bool
+
+
+def read_sources(paths: Iterable[Path]) -> list[Source]:
+    """The files that are named, and those below the folders that register something. None comes twice."""
+    found: dict[Path, Source] = {}
+    for path in paths:
+        if os.path.isdir(path):  # noqa: PTH112 (it also forgives a bad name)
+            sources = [source for file in _files_below(path) if (source := _plugin_in_folder(file))]
+            if not sources:
+                raise CanneryError(f"{path}: holds no .py file that registers a golden, an input hook or an operator")
+        else:
+            sources = [_parse(path, _content(path), is_named=True)]
+        for source in sources:
+            found.setdefault(source.path.resolve(), source)
+    return list(found.values())
+
+
+def _files_below(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py") and name[0] not in "._")
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise CanneryError(f"{path}: is not a regular file")
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise CanneryError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def _plugin_in_folder(path: Path) -> Source | None:
+    content = _content(path)
+    if not any(mark.encode() in content.replace(b"\0", b"") for mark in _MARKS):  # UTF-16 is found, then refused
+        return None
+    source = _parse(path, content, is_named=False)
+    return source if source.registers_operators or any(source.tables.values()) else None
+
+
+def _parse(path: Path, content: bytes, *, is_named: bool) -> Source:
+    if len(content) > MAX_FILE_BYTES:
+        raise CanneryError(f"{path}: is larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a plugin")
+    if b"\0" in content:
+        raise CanneryError(f"{path}: is not Python source in UTF-8; it may be UTF-16, or not text")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of escapes in strings
+            tree = ast.parse(content)
+    except SyntaxError as error:
+        raise CanneryError(f"{path}:{error.lineno or 1}: is not valid Python: {error.msg}") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise CanneryError(f"{path}: is not valid Python: it is nested too deeply, or is not UTF-8") from None
+    nodes = list(ast.walk(tree))
+    imports = frozenset(name.partition(".")[0] for node in nodes for name in _imported(node))
+    tables = _tables(path, tree)
+    calls = {getattr(node.func, "attr", getattr(node.func, "id", "")) for node in nodes if isinstance(node, ast.Call)}
+    # A named file without TTK's tables may register its operators in any way, such as through a helper.
+    registers_operators = is_named and not any(tables.values())
+    registers_operators |= "cannery" in imports and bool(calls & _REGISTERING_CALLS)
+    return Source(path, content, tables, imports, registers_operators)
+
+
+def _imported(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    return [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
+
+
+def _tables(path: Path, tree: ast.Module) -> dict[str, dict[str, str]]:
+    tables: dict[str, dict[str, str]] = {name: {} for name in _TABLES}
+    classes = [node.name for node in tree.body if isinstance(node, ast.ClassDef) and node.name.endswith(_SPEC_SUFFIX)]
+    for node in tree.body:
+        match node:
+            case (
+                ast.Assign(targets=[ast.Name(id=name)], value=value)
+                | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
+            ) if name in _TABLES:
+                tables[name] = _literal_table(name, value, f"{path}:{node.lineno}")
+    for name in classes:
+        if name not in tables["__spec__"].values():
+            tables["__spec__"].setdefault(name.removesuffix(_SPEC_SUFFIX), name)
+    return tables
+
+
+def _literal_table(name: str, value: ast.expr, place: str) -> dict[str, str]:
+    form = "{'add': 'AddSpec'}" if name == "__spec__" else "{'kernel': {'add': 'function_name'}}"
+    try:
+        table: Any = ast.literal_eval(value)
+        if name != "__spec__":
+            if not all(isinstance(level, dict) for level in table.values()):
+                raise ValueError
+            table = table.get("kernel", {})
+        if not all(isinstance(text, str) for entry in table.items() for text in entry):
+            raise ValueError
+    except (ValueError, TypeError, AttributeError):
+        raise CanneryError(
+            f"{place}: {name} must be a literal dict of strings, such as {form}, not {brief(ast.unparse(value))}"
+        ) from None
+    return dict(table)

@@ -1,0 +1,73 @@
+"""What a plugin returned, checked against the tensors that the row declares."""
+
+import numpy as np
+
+from cannery.cases.binaries import from_pairs, is_laid_out_as
+from cannery.kernels.numpy_evaluator import convert
+from cannery.model.dtypes import COMPLEX, FLOATS_8, HELD, INTEGERS, Array, DType, as_dtype
+from cannery.model.errors import DataError, DTypeError, ShapeError, about
+from cannery.model.tensor_spec import TensorSpec
+from cannery.runtime.structure import ByPort, members, members_or_gap, unflatten
+
+
+def fit_results(results: list[Array | None], specs: ByPort[TensorSpec]) -> tuple[ByPort[Array], list[str]]:
+    """New arrays with the row's shapes and dtypes, and warnings. An absent tensor may keep its place, or not."""
+    slots = [(name, spec) for name, held in specs.items() for spec in members_or_gap(held)]
+    present = [(name, spec) for name, held in specs.items() for spec in members(held)]
+    given = [result for result in results if result is not None]
+    if len(results) == len(slots):
+        results = [result for result, (_, spec) in zip(results, slots, strict=True) if spec is not None]
+    elif len(given) == len(present):
+        results = [*given]
+    else:
+        raise ShapeError(f"returned {len(given)} tensor{'s' * (len(given) != 1)}, but the row has {len(present)}")
+    arrays, warnings = [], []
+    for result, (name, spec) in zip(results, present, strict=True):
+        with about(name):
+            if result is None:
+                raise ShapeError(f"is None, but the row declares shape {spec.shape}")
+            array = _as_complex(result, spec)
+            if array.size != spec.size:
+                raise ShapeError(f"has shape {array.shape}, but the row declares {spec.shape}")
+            if not is_laid_out_as(array.shape, spec):
+                warnings.append(
+                    f"{name} has shape {array.shape}, and is stored in that order as the row's {spec.shape}"
+                )
+            arrays.append(np.array(_converted(array, spec.dtype), order="C").reshape(spec.shape))
+    return unflatten(arrays, specs), warnings
+
+
+def _as_complex(array: Array, spec: TensorSpec) -> Array:
+    """complex32 comes as pairs of floats, or as a wider complex type."""
+    if spec.dtype is not DType.complex32 or array.dtype.kind != "f":
+        return array
+    if array.size != 2 * spec.size or array.shape[-1:] != (2,):
+        raise ShapeError(f"has shape {array.shape}, but the row's complex32 is pairs of shape {(*spec.shape, 2)}")
+    return from_pairs(_converted(array, DType.float16), spec.dtype)
+
+
+def _converted(array: Array, dtype: DType) -> Array:
+    """Floats round once and integers wrap, as on the device. What would lose its meaning is refused."""
+    given = _dtype_of(array)
+    if given is dtype:
+        return array
+    may_be_bits = dtype in (DType.bfloat16, *FLOATS_8) and given in INTEGERS and given.itemsize == dtype.itemsize
+    if may_be_bits or (given in COMPLEX and dtype not in COMPLEX):
+        raise DTypeError(f"is {given}, but the row declares {dtype}")
+    if given in (DType.bfloat16, DType.complex32, *FLOATS_8):  # NumPy's own types compare and convert reliably
+        array = array.astype(np.complex64 if given in COMPLEX else np.float32)
+    with np.errstate(all="ignore"):
+        converted = convert(np.atleast_1d(array), dtype)
+        must_be_exact = dtype is DType.bool or (dtype in INTEGERS and array.dtype.kind == "f")
+        if must_be_exact and (converted != array).any():
+            raise DataError(f"is {given}, with values that the row's {dtype} cannot hold")
+    return converted
+
+
+def _dtype_of(array: Array) -> DType:
+    try:
+        if (dtype := as_dtype(array.dtype)) in HELD:
+            return dtype
+    except DTypeError:
+        pass
+    raise DTypeError(f"holds elements of type {array.dtype}, which is no dtype that Cannery can store")

@@ -1,0 +1,158 @@
+"""Recipe: where a row's data comes from, among our operator, a user's plugins and the files that it names."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cannery.cases.arguments import meant_by, stray_warning
+from cannery.cases.binaries import GOLDEN_FILES, is_filled, named_files, to_pairs
+from cannery.cases.binding import Job, bind_row, operator_name, parse_with_layouts
+from cannery.cases.case import Case
+from cannery.cases.inputs import is_any_drawn
+from cannery.cases.manifest import PluginRecord
+from cannery.cases.plugins.functions import Function
+from cannery.cases.plugins.keywords import attribute_keywords, context_keywords, input_ranges
+from cannery.cases.plugins.library import Plugins
+from cannery.cases.plugins.results import fit_results
+from cannery.cases.rows import CellError, Note, Row
+from cannery.cases.unchecked import bind_unchecked, implied_definition
+from cannery.model.dtypes import Array
+from cannery.model.errors import CanneryError, about
+from cannery.model.opdef import OpDef
+from cannery.model.registry import find_operator
+from cannery.model.tensor_spec import TensorSpec
+from cannery.runtime.structure import ByPort, flatten, map_ports, unflatten
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`refusal` says why our kernel cannot run the job. `golden_files` has an entry for each output tensor."""
+
+    job: Job
+    golden_files: list[Path | None]
+    refusal: str | None = None
+    golden: Function | None = None
+    input_hook: Function | None = None
+    keywords: dict[str, Any] = field(default_factory=dict)
+    records: list[PluginRecord] = field(default_factory=list)
+
+    @property
+    def uses_kernel(self) -> bool:
+        """Whether any output comes from a Cannery operator."""
+        return self.golden is None and not (any(self.golden_files) and all(self.golden_files))
+
+    def hooked_inputs(self, inputs: ByPort[Array], rank: int) -> ByPort[Array]:
+        """The inputs after the plugin's hook, which may return them or edit them. Those from files stay."""
+        if self.input_hook is None:
+            return inputs
+        job, handed = self.job, _handed_over(inputs)
+        keywords = self.keywords | {"input_ranges": input_ranges(job)}
+        results = self.input_hook(handed, keywords, job.random.branch("input hook", rank))
+        results = [*flatten(handed)] if len(results) == 1 and results[0] is None else results
+        hooked = self._fitted(self.input_hook, results, job.calls[rank].inputs)
+        choices = zip(flatten(job.inputs), flatten(inputs), flatten(hooked), strict=True)
+        return unflatten([new if given.file is None else old for given, old, new in choices], inputs)
+
+    def plugin_outputs(self, golden: Function, inputs: ByPort[Array]) -> ByPort[Array]:
+        keywords = self.keywords | {"golden_mode": "Enable"}
+        results = golden(_handed_over(inputs), keywords, self.job.random.branch("golden"))
+        return self._fitted(golden, results, self.job.outputs)
+
+    def _fitted(self, function: Function, results: list[Array | None], specs: ByPort[TensorSpec]) -> ByPort[Array]:
+        with about(str(function)):
+            arrays, warnings = fit_results(results, specs)
+        self.job.warnings.extend(Note(self.job.row.place(), f"{function}: {warning}") for warning in warnings)
+        return arrays
+
+
+def _handed_over(inputs: ByPort[Array]) -> ByPort[Array]:
+    """Copies, in TTK's form: a scalar has the shape (1,), and complex32 is pairs."""
+    return map_ports(lambda _, array: to_pairs(np.array(array, ndmin=1)), inputs)
+
+
+def recipe_for(row: Row, plugins: Plugins, family: str | None = None, seed: int = 0) -> Recipe:
+    """Check a row as far as its sources allow, making no data. A plugin that it needs is loaded."""
+    op = operator_name(row)
+    golden, definition = plugins.function(op, "golden"), plugins.definition(op)
+    job, refusal = _bind(row, golden, definition, family, seed)
+    files = named_files(row, GOLDEN_FILES, list(job.outputs.values()))
+    if any(files):
+        _check_golden_files(job, files, can_compute=golden is not None or refusal is None)
+        golden = None if all(files) else golden
+    hook = plugins.function(op, "input") if is_any_drawn(job) else None
+    functions = {role: function for role, function in (("input", hook), ("golden", golden)) if function is not None}
+    records = [function.plugin.record(role, function.name) for role, function in functions.items()]
+    if refusal is None and (owner := plugins.owner(job.operator.name)):
+        records.append(owner.record("operator", job.operator.name))
+    if not functions:
+        return Recipe(job, files, refusal, records=records)
+
+    attrs = attribute_keywords(job, parse_with_layouts(row), definition)
+    if golden is not None:
+        known = definition or (job.operator.definition if refusal is None else None)
+        job = replace(job, warnings=_golden_warnings(row, golden, attrs, known, plugins.rivals(op, golden)))
+    return Recipe(job, files, refusal, golden, hook, attrs | context_keywords(job, family), records)
+
+
+def _bind(
+    row: Row, golden: Function | None, definition: OpDef | None, family: str | None, seed: int
+) -> tuple[Job, str | None]:
+    """To our operator if it takes the row, so that the inputs are those of a run without plugins."""
+    if golden is None and not is_filled(row, GOLDEN_FILES):
+        return bind_row(row, family, seed), None
+    try:
+        job = bind_row(row, family, seed)
+    except CanneryError as error:
+        refusal = str(error)
+    else:
+        if golden is not None and job.is_collective:
+            refusal = f"{job.operator.name}: runs on all its ranks at once, and a plugin on one"
+        elif definition is not None and _ports(definition) != _ports(job.operator.definition):
+            refusal = f"{job.operator.name}: has other ports than the definition that was given"
+        else:
+            return job, None
+    case = parse_with_layouts(row)
+    return bind_unchecked(case, definition or _guessed_definition(case, golden), seed), refusal
+
+
+def _ports(definition: OpDef) -> tuple[list[str], list[str]]:
+    return list(definition.inputs), list(definition.outputs)
+
+
+def _guessed_definition(case: Case, golden: Function | None) -> OpDef:
+    """Inputs need names for the row's constants to find them. The golden's parameters serve, or else our ports."""
+    name, input_names = operator_name(case.row), golden.input_names if golden and not golden.library else []
+    with suppress(CanneryError):
+        ours = find_operator(name).definition
+        name, input_names = ours.name, input_names or list(ours.inputs)
+    return implied_definition(name, case, input_names)
+
+
+def _check_golden_files(job: Job, files: list[Path | None], *, can_compute: bool) -> None:
+    if job.is_collective:
+        raise CellError(GOLDEN_FILES, f"{job.operator.name} has other outputs on each rank, which a row cannot name")
+    if not all(files) and not can_compute:
+        raise CellError(
+            GOLDEN_FILES, "leaves an output without a file, and neither Cannery nor a plugin can compute it"
+        )
+    if any(
+        given.file is None for given in flatten({n: held for n, held in job.inputs.items() if n not in job.settled})
+    ):
+        message = "the goldens are read from files but inputs are drawn, so the two may not belong together"
+        job.warnings.append(Note(job.row.place(GOLDEN_FILES), message))
+
+
+def _golden_warnings(
+    row: Row, golden: Function, attrs: dict[str, Any], definition: OpDef | None, rivals: list[Path]
+) -> list[Note]:
+    unread = [key for key in attrs if not golden.declares(key)]
+    warnings = [Note(row.place(), f"{golden} is used, and the golden in {rival} is not") for rival in rivals]
+    if golden.library:
+        return warnings + [Note(row.place("attributes"), f"{golden} is not given {key!r}") for key in unread]
+    if definition is not None:
+        strays = [key for key in unread if meant_by(key, definition.attrs) is None]
+        warnings += [stray_warning(definition, key, row, "and the plugin names none") for key in strays]
+    return warnings
