@@ -8,15 +8,16 @@ from pathlib import Path
 from cannery.cases.binding import bind_row
 from cannery.cases.rows import Row
 from cannery.cases.sampled_rows import SampledRow, sampled_row, sampled_shape
-from cannery.cases.samples import choose_sample
-from cannery.cases.scenarios import NON_FINITE_KINDS, Scenario, can_hold, scenarios
+from cannery.cases.samples import choose_sample, sample_call
+from cannery.cases.scenarios import NON_FINITE_KINDS, Scenario, can_hold, main_rank, scenarios
 from cannery.kernels.randomness import Randomness
 from cannery.model.columns import Column
 from cannery.model.errors import CanneryError, about
 from cannery.model.formats import as_tag
 from cannery.model.registry import Operator
 from cannery.model.shapes import Shape
-from cannery.runtime.sampling import Sample
+from cannery.runtime.api import run
+from cannery.runtime.sampling import Sample, Sampled
 from cannery.runtime.structure import flatten, members
 
 DEFAULT_MAX_ELEMENTS = 1 << 16
@@ -38,10 +39,19 @@ def generate_rows(operator: Operator, options: GenerateOptions) -> list[dict[str
     """The cells of an operator's rows, each checked as `cannery golden` checks it."""
     rows: list[dict[str, str]] = []
     with about(operator.name):
-        for position, column in enumerate(operator.columns(options.family)):
+        columns = operator.columns(options.family)
+        if operator.hooks.kernel is not None:  # one without may be meant for a plugin's golden
+            _check_that_it_computes(operator, columns[0])
+        for position, column in enumerate(columns):
             for label, cells in column_rows(operator, column, options, position):
                 rows.append({"testcase_name": f"{operator.function_name}_{len(rows) + 1:03}_{label}", **cells})
     return rows
+
+
+def _check_that_it_computes(operator: Operator, column: Column) -> None:
+    """A row's checks stop short of the kernel, and that of a mere fixture refuses every call."""
+    call = sample_call(operator, column, (4, 32))
+    run(operator.name, call.inputs, call.attrs, formats=call.formats, reference=True)
 
 
 def column_rows(
@@ -92,7 +102,8 @@ class _Search:
 
     def _merit(self, scenario: Scenario, sample: Sample, wanted: Shape) -> tuple[int, int]:
         """A special shape is wanted in every tensor that can have it, and an ordinary one in any."""
-        with_shape = sum(any(sampled_shape(each) == wanted for each in members(held)) for held in sample.inputs)
+        ports: list[list[Sampled]] = [members(held) for held in sample.inputs]
+        with_shape = sum(wanted in map(sampled_shape, port) for port in ports)
         return min(with_shape, 1) if scenario.kind == "rank" else with_shape, len(_traits(sample) - self._seen)
 
     def _add(self, plain: SampledRow, scenario: Scenario) -> bool:
@@ -101,7 +112,7 @@ class _Search:
         if row is None:
             return False
         outputs = flatten(row.outputs)
-        shapes = [tensor.shape for tensor in row.drawn or outputs]
+        shapes = [tensor.shape for tensor in (*row.drawn, *outputs)]
         if scenario.kind == "empty":
             is_apt = any(0 in shape for shape in shapes)
         else:
@@ -111,7 +122,7 @@ class _Search:
             return False
         bind_row(Row(Path(), 1, 1, cells, {}), self._options.family)
         dtypes = dict.fromkeys(tensor.dtype for tensor in (*flatten(row.inputs), *outputs))
-        kind = f"rank{max(map(len, shapes))}" if scenario.kind == "rank" else scenario.kind
+        kind = f"rank{main_rank(shapes)}" if scenario.kind == "rank" else scenario.kind
         self.rows.append(("_".join([*dtypes, kind]), cells))
         return True
 

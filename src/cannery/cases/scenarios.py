@@ -1,7 +1,7 @@
 """The shapes and data that CANN's precision standard asks of every column of an operator."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -59,6 +59,11 @@ def scenarios(repeats: int, phase: int) -> Iterator[Scenario]:
 def can_hold(dtype: DType | None, kind: str) -> bool:
     """Whether a dtype has the value that a non-finite scenario is about."""
     return dtype in (*FLOATS, *COMPLEX, *(FLOATS_8 if kind == "nan" else [DType.float8_e5m2]))
+
+
+def main_rank(shapes: Iterable[Shape]) -> int:
+    """A row's rank: that of its largest tensor, the first among equals."""
+    return len(max(shapes, key=lambda shape: math.prod(filter(None, shape)), default=()))
 
 
 def _between(random: Randomness, low: int, high: int) -> int:

@@ -97,7 +97,7 @@ def _find_hollow_cells(source: IO[bytes], sheet: Sheet, budget: _Budget) -> None
     addresses = _openpyxl().utils.cell
     for _, element in ElementTree.iterparse(source):
         tag = element.tag.rpartition("}")[2]
-        if tag == "f" or tag == "v":
+        if tag in ("f", "v"):  # their cell comes next, and needs them
             continue
         if tag == "c" and len(element) and element.find("{*}f") is not None and "r" in element.attrib:
             if not element.findtext("{*}v") and element.get("t") != "str":

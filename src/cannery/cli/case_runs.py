@@ -13,7 +13,16 @@ import typer
 from cannery.cases.outcomes import Outcome, Status, attempt
 from cannery.cases.rows import Note, Place, Row
 from cannery.cases.selection import Worklist
-from cannery.cli.output import FOUND_A_FAULT, INTERRUPTED, OutputFormat, print_error, print_json, print_text
+from cannery.cli.output import (
+    COULD_NOT_START,
+    FOUND_A_FAULT,
+    INTERRUPTED,
+    OutputFormat,
+    print_error,
+    print_json,
+    print_text,
+)
+from cannery.model.opdef import OpDef
 
 _LONGEST_NAME_SHOWN = 200
 
@@ -83,6 +92,21 @@ class CaseRun:
             report = {"summary": summary, "interrupted": self._was_interrupted, "cases": cases, "warnings": warnings}
             print_json({**report, **(findings or {})})
         raise typer.Exit(INTERRUPTED if self._was_interrupted else FOUND_A_FAULT if counts["failed"] or is_fault else 0)
+
+
+def definitions_for_cases(
+    paths: list[Path] | None, defines: list[str] | None, includes: list[Path] | None
+) -> list[OpDef]:
+    """Those that --def names. A fault in one means that the command cannot start."""
+    if not paths:
+        return []
+    from cannery.cli.definitions import definitions_in  # the C++ reader takes longer to load than most runs
+    from cannery.defs.reader import ReadOptions
+
+    try:
+        return [each for path in paths for each in definitions_in(path, ReadOptions(defines or [], includes or []))]
+    except typer.Exit:
+        raise typer.Exit(COULD_NOT_START) from None
 
 
 def shown_name(case: str | None) -> str:

@@ -1,26 +1,27 @@
 """`cannery cases`."""
 
 import sys
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from cannery.cases.binding import bind_row
-from cannery.cases.coverage import Coverage
+from cannery.cases.coverage import Survey
 from cannery.cases.generating import DEFAULT_MAX_ELEMENTS, GenerateOptions, generate_rows
-from cannery.cases.outcomes import Outcome
+from cannery.cases.plugins.library import Plugins
 from cannery.cases.rows import Row
 from cannery.cases.selection import Selection, load
 from cannery.cases.table import table_bytes
-from cannery.cli.case_runs import CaseRun
-from cannery.cli.output import FormatOption, OutputFormat, print_json, print_table, print_text
-from cannery.model.columns import Column
+from cannery.cli.case_coverage import report_coverage
+from cannery.cli.case_runs import definitions_for_cases
+from cannery.cli.output import FormatOption, OutputFormat, print_json, print_text
+from cannery.cli.source_options import DefineOption, IncludeOption
 from cannery.model.errors import CanneryError, about
 from cannery.model.files import write_whole
 from cannery.model.registry import Operator, find_operator
 from cannery.model.socs import family_of
+
+_RowsByOperator = dict[Operator, list[dict[str, str]]]
 
 
 def command(
@@ -43,6 +44,15 @@ def command(
     repeats: Annotated[int, typer.Option(metavar="N", min=1, max=100, help="Rows for each column and rank.")] = 1,
     force: Annotated[bool, typer.Option("--force", help="Replace a file that has other contents.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="With --coverage, fail if a column is untested.")] = False,
+    plugin: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Run this file of Cannery operators. Repeatable.")
+    ] = None,
+    definition: Annotated[
+        list[Path] | None,
+        typer.Option("--def", metavar="PATH", help="C++ definitions, whose columns --coverage counts. Repeatable."),
+    ] = None,
+    define: DefineOption = None,
+    include: IncludeOption = None,
     output_format: FormatOption = OutputFormat.TEXT,
 ) -> None:
     """Write an operator's TTK cases as CANN's precision standard prescribes, or tell what a case file never tests.
@@ -51,39 +61,42 @@ def command(
     Examples:
       cannery cases HcPost -o hc_post.csv
       cannery cases Add --soc ascend950 --max-elements 1048576 -o add.xlsx
-      cannery cases --coverage cases.csv
+      cannery cases --coverage cases.csv --def my_op_def.cpp
     """
     family = None if soc is None else family_of(soc)
-    if coverage:
-        if output is not None:
-            raise CanneryError("--coverage writes no file, so it takes no -o")
-        more_files = [name for name in names or () if not name.isidentifier()]  # as after --coverage *.csv
-        operators = _operators([name for name in names or () if name.isidentifier()])
-        _report_coverage([*coverage, *map(Path, more_files)], operators, family, strict, output_format)
-    elif not names:
+    if coverage and output is not None:
+        raise CanneryError("--coverage writes no file, so it takes no -o")
+    if not coverage and not names:
         raise CanneryError("name an operator, as in `cannery cases Add -o add.csv`, or give --coverage FILE")
-    else:
-        _generate(_operators(names), GenerateOptions(seed, family, max_elements, repeats), output, force, output_format)
-
-
-def _operators(names: list[str]) -> list[Operator]:
-    return [*dict.fromkeys(map(find_operator, names))]
-
-
-def _generate(
-    operators: list[Operator], options: GenerateOptions, output: Path | None, force: bool, output_format: OutputFormat
-) -> None:
-    if output is None and output_format is OutputFormat.JSON:
+    if not coverage and output is None and output_format is OutputFormat.JSON:
         raise CanneryError("--format json prints a report, so the cases need -o FILE")
-    rows = {operator: generate_rows(operator, options) for operator in operators}
+    if definition and not (coverage or plugin):
+        raise CanneryError("a definition has no sampler, so --def needs --coverage, or a --plugin that registers one")
+    plugins = Plugins(plugin or (), definitions_for_cases(definition, define, include))
+    names = names or []
+    if coverage:
+        paths = [*coverage, *(Path(name) for name in names if not name.isidentifier())]  # as after --coverage *.csv
+        worklist = load(paths, Selection(operators=[name for name in names if name.isidentifier()], family=family))
+        report_coverage(worklist, Survey(plugins, family), strict, output_format)
+        return
+
+    options = GenerateOptions(seed, family, max_elements, repeats)
+    rows: _RowsByOperator = {}
+    for operator in dict.fromkeys(map(find_operator, names)):
+        with plugins.guarding(Row(Path(), 1, 1, {"op_name": operator.name}, {})):
+            rows[operator] = generate_rows(operator, options)
     all_rows = [row for each in rows.values() for row in each]
     if output is None:
         sys.stdout.write(table_bytes(all_rows).decode())
-        return
-    with about(str(output)):
-        write_whole(output, table_bytes(all_rows, output.suffix), force=force)
+    else:
+        with about(str(output)):
+            write_whole(output, table_bytes(all_rows, output.suffix), force=force)
+        _print_counts(rows, output, family, output_format)
+
+
+def _print_counts(rows: _RowsByOperator, output: Path, family: str | None, output_format: OutputFormat) -> None:
     counts = [
-        {"op": operator.name, "cases": len(each), "columns": len(operator.columns(options.family))}
+        {"op": operator.name, "cases": len(each), "columns": len(operator.columns(family))}
         for operator, each in rows.items()
     ]
     if output_format is OutputFormat.JSON:
@@ -91,66 +104,3 @@ def _generate(
     else:
         for count in counts:
             print_text(f"{count['op']}: {count['cases']} cases over {count['columns']} columns in {output}")
-
-
-def _report_coverage(
-    paths: list[Path], operators: list[Operator], family: str | None, strict: bool, output_format: OutputFormat
-) -> None:
-    selection = Selection(operators=[operator.name for operator in operators], family=family)
-    run = CaseRun(load(paths, selection), output_format, "checked")
-    found: dict[str, Coverage] = {}
-
-    def count(row: Row) -> Outcome:
-        with suppress(CanneryError):  # an operator is reported even if all its rows fail
-            operator = find_operator(row.cells.get("op_name", ""))
-            if operator.columns(family):
-                found.setdefault(operator.name, Coverage(operator, family))
-        job = bind_row(row, family)
-        found[job.operator.name].add(job)
-        return Outcome("checked", row.place(), row.name, warnings=job.warnings, details={"op": job.operator.name})
-
-    run.run(count)
-    reports = [_report(each) for _, each in sorted(found.items())]
-    if output_format is OutputFormat.TEXT:
-        for report in reports:
-            _print_report(report)
-    has_gaps = not reports or any(report["untested"] for report in reports)
-    run.finish(findings={"operators": reports}, is_fault=strict and has_gaps)
-
-
-def _report(coverage: Coverage) -> dict[str, Any]:
-    columns = [{**_ports(column), "cases": count} for column, count in coverage.columns()]
-    return {
-        "op": coverage.operator.name,
-        "columns": len(columns),
-        "tested": [column for column in columns if column["cases"]],
-        "untested": [column for column in columns if not column["cases"]],
-        "untested_ranks": coverage.untested_ranks(),
-        "untested_inputs": coverage.untested_inputs(),
-    }
-
-
-def _ports(column: Column) -> dict[str, Any]:
-    return {
-        side: {name: {"dtype": dtype, "format": layout} for name, (dtype, layout) in ports.items()}
-        for side, ports in (("inputs", column.inputs), ("outputs", column.outputs))
-    }
-
-
-def _print_report(report: dict[str, Any]) -> None:
-    print_text(f"{report['op']}: {len(report['tested'])} of {report['columns']} columns tested")
-    if untested := report["untested"]:
-        print_text("  columns never tested:")
-        header = [*untested[0]["inputs"], "->", *untested[0]["outputs"]]
-        lines = [[*_cells(column["inputs"]), "->", *_cells(column["outputs"])] for column in untested]
-        print_table([header, *lines], indent="    ")
-    for what in ("ranks", "inputs"):
-        if missing := report[f"untested_{what}"]:
-            print_text(f"  {what} never tested: {', '.join(map(str, missing))}")
-
-
-def _cells(ports: dict[str, Any]) -> list[str]:
-    return [
-        f"{port['dtype'] or 'any'}{'' if port['format'] in ('ND', None) else ' ' + port['format']}"
-        for port in ports.values()
-    ]
