@@ -34,6 +34,12 @@ def needs_gradient(tensor: torch.Tensor) -> bool:
     return tensor.requires_grad and torch.is_grad_enabled()
 
 
+def is_watched() -> bool:
+    """Whether a dispatch mode, a torch.func transform or the JIT tracer expects to see each operator."""
+    core = torch._C
+    return bool(core._len_torch_dispatch_stack() or core._are_functorch_transforms_active() or core._is_tracing())
+
+
 def refuse_tangent(tensor: torch.Tensor) -> None:
     """Cannery has no forward-mode derivatives."""
     if forward_ad.unpack_dual(tensor).tangent is not None:
@@ -54,8 +60,8 @@ def check_dense(tensor: torch.Tensor) -> None:
 
 def layouts_of(tensors: Sequence[torch.Tensor]) -> list[object]:
     """Equal for two calls only if one plan serves both."""
-    if forward_ad._current_level >= 0:
-        raise LookupError  # any of them may have a tangent
+    if forward_ad._current_level >= 0 or is_watched():
+        raise LookupError  # no shortcut: any of them may have a tangent, or torch has to see the call
     return [
         (type(each), each.dtype, each.shape, each.stride())
         if each.is_cpu
