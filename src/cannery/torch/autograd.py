@@ -3,39 +3,63 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
+from torch.autograd import forward_ad
 
 from cannery.model.attrs import bind_attrs
 from cannery.model.errors import CanneryError, about
 from cannery.model.names import python_name
-from cannery.runtime.structure import ByPort, flatten, map_ports, members, unflatten
+from cannery.runtime.structure import ByPort, flatten, members
 from cannery.runtime.torch_tensors import needs_gradient, refuse_tangent
 from cannery.torch.schemas import Schema
+
+OPS = torch.ops.cannery
 
 Gradients = dict[str, Any]
 Rule = TypeVar("Rule", bound=Callable[..., Gradients])
 
-_RULES: dict[str, tuple[Callable[..., Gradients], list[str]]] = {}
+
+class _Rule(NamedTuple):
+    compute: Callable[..., Gradients]
+    wanted: set[str]  # its keywords
+    takes_none: set[int]  # the outputs for whose gradient, if it is unused, it needs no zeros
+
+
+_NO_RULE = _Rule(lambda *_: {}, set(), set())
+_RULES: dict[str, _Rule] = {}
+_STOPS: set[str] = set()
 
 
 def gradient_of(*operators: str) -> Callable[[Rule], Rule]:
     """Register the backward pass of the named operators.
 
-    The rule gets each output's gradient by position. By keyword it gets what it names, and only that is saved:
-    any input, output or attribute, `formats` as JSON, `shapes` (the inputs' by port) and `needs` (the ports whose
-    gradient is wanted). It returns a gradient for each of those ports, or None for zero. torch itself sums a
-    broadcast gradient down to its input's shape, and converts its dtype.
+    The rule gets each output's gradient by position: zeros for an unused output, or None if that is the parameter's
+    default. By keyword it gets what it names, and only that is saved: any input, output or attribute, all the
+    `attrs`, `formats` as JSON, the inputs' `shapes` and `dtypes` by port, and `needs` (the ports whose gradient is
+    wanted). It returns, for each of those ports, a gradient, None for zero, or a function that gives either and is
+    called only if need be. torch itself sums a broadcast gradient down to its input's shape, and converts its dtype.
     """
 
     def register(rule: Rule) -> Rule:
         parameters = inspect.signature(rule).parameters.values()
-        wanted = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
-        _RULES.update(dict.fromkeys(operators, (rule, wanted)))
+        wanted = {parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}
+        takes_none = {
+            position
+            for position, parameter in enumerate(parameters)
+            if parameter.default is None and parameter.name not in wanted
+        }
+        _RULES.update(dict.fromkeys(operators, _Rule(rule, wanted, takes_none)))
+        _STOPS.difference_update(operators)
         return rule
 
     return register
+
+
+def stop_gradients_at(*operators: str) -> None:
+    """Have the named operators give constants, as `Tensor.detach` does."""
+    _STOPS.update(operators)
 
 
 def is_differentiable(operator: str) -> bool:
@@ -43,84 +67,117 @@ def is_differentiable(operator: str) -> bool:
     return operator in _RULES
 
 
+def autograd_kernel(schema: Schema, overload: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """Run a torch operator, and record it if an input needs a gradient."""
+    if forward_ad._current_level >= 0 or (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
+        call = _Call(schema, overload, arguments, keywords)
+        if call.must_be_recorded():
+            results = iter(_Differentiated.apply(call, *flatten(call.tensors)))  # type: ignore[no-untyped-call]
+            return schema.returned(_each(lambda _: next(results), call.outputs))
+    with torch._C._AutoDispatchBelowAutograd():
+        return overload(*arguments, **keywords)
+
+
+def _each(convert: Callable[[Any], Any], by_port: ByPort[Any]) -> ByPort[Any]:
+    """`map_ports` for what cannot be refused, at a third of the cost."""
+    return {
+        name: [*map(convert, held)] if isinstance(held, list) else None if held is None else convert(held)
+        for name, held in by_port.items()
+    }
+
+
 @dataclass
 class _Call:
     schema: Schema
-    run: Callable[[], Any]
-    constants: ByPort[Any]
-    tensors: ByPort[torch.Tensor]
+    overload: Callable[..., Any]
+    arguments: tuple[Any, ...]
     keywords: dict[str, Any]
-    outputs: ByPort[torch.Tensor] | None = None
 
+    def __post_init__(self) -> None:
+        inputs, constants = self.schema.inputs(self.arguments), self.schema.constants
+        self.tensors = {name: held for name, held in inputs.items() if name not in constants}
+        self.constants = {name: inputs[name] for name in constants}
+        self.outputs: ByPort[torch.Tensor] = {}
 
-def autograd_kernel(schema: Schema, overload: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """Run a torch operator, and record it if an input needs a gradient."""
+    def must_be_recorded(self) -> bool:
+        """It refuses a derivative that cannot be."""
+        operator, tensors = self.schema.operator, flatten(self.tensors)
+        with about(operator.name):
+            for tensor in tensors:
+                refuse_tangent(tensor)
+            if operator.name in _STOPS or not any(map(needs_gradient, tensors)):
+                return False
+            if operator.changed_inputs:
+                raise CanneryError(
+                    f"overwrites {', '.join(operator.changed_inputs)}, so it cannot be differentiated, but an input "
+                    "needs a gradient: use torch.no_grad()"
+                )
+            if torch._C._are_functorch_transforms_active():
+                raise CanneryError("cannot be differentiated by torch.func: use torch.autograd.grad or backward()")
+        return True
 
-    def run() -> Any:
-        with torch._C._AutoDispatchBelowAutograd():
-            return overload(*arguments, **keywords)
-
-    operator, inputs = schema.operator, schema.inputs(arguments)
-    tensors = {name: held for name, held in inputs.items() if name not in schema.constants}
-    flat = flatten(tensors)
-    with about(operator.name):
-        for tensor in flat:
-            refuse_tangent(tensor)
-        if not any(map(needs_gradient, flat)):
-            return run()
-        if operator.changed_inputs:
-            raise CanneryError(
-                f"overwrites {', '.join(operator.changed_inputs)}, so it cannot be differentiated, but an input needs "
-                "a gradient: use torch.no_grad()"
-            )
-    call = _Call(schema, run, {name: inputs[name] for name in schema.constants}, tensors, keywords)
-    results = _Differentiated.apply(call, *flat)  # type: ignore[no-untyped-call]
-    assert call.outputs is not None
-    return schema.returned(unflatten(results, call.outputs))
-
-
-def _outline(by_port: ByPort[Any]) -> ByPort[bool]:
-    """The structure alone, which keeps no tensor alive."""
-    return map_ports(lambda _name, _tensor: True, by_port)
+    def facts(self, wanted: set[str]) -> dict[str, Any]:
+        """What a rule may ask for, other than tensors."""
+        attrs = bind_attrs(self.schema.operator.definition.attrs, self.schema.attrs(self.keywords))
+        attrs = {python_name(name): value for name, value in attrs.items()}
+        facts = {
+            "attrs": attrs,
+            "formats": self.keywords.get("formats"),
+            "shapes": _each(lambda tensor: tensor.shape, self.tensors),
+            "dtypes": _each(lambda tensor: tensor.dtype, self.tensors),
+            **attrs,
+            **{python_name(name): value for name, value in self.constants.items()},
+        }
+        # Operators that share a rule may differ in their ports, so a name that this one lacks is left to its default.
+        return {name: facts[name] for name in wanted if name in facts}
 
 
 class _Differentiated(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: _Call, *_: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        schema, operator = call.schema, call.schema.operator
-        outputs = call.outputs = schema.outputs(call.run())
-        ctx.operator, ctx.inputs, ctx.outputs = operator.name, _outline(call.tensors), _outline(outputs)
-        ctx.rule, wanted = _RULES.get(operator.name, (None, []))
-        needed = unflatten(ctx.needs_input_grad[1:], call.tensors)
-        ctx.needs = {name for name, held in needed.items() if any(members(held))}
-
-        tensors = {python_name(name): held for name, held in (outputs | call.tensors).items()}
-        others = bind_attrs(operator.definition.attrs, schema.attrs(call.keywords)) | call.constants
-        others = {python_name(name): value for name, value in others.items()} | {
-            "formats": call.keywords.get("formats"),
-            "shapes": map_ports(lambda _, tensor: tensor.shape, call.tensors),
-            "needs": ctx.needs,
-        }
-        # Operators that share a rule may differ in their ports, so a name that this one lacks is left to its default.
-        saved = {name: tensors[name] for name in wanted if name in tensors}
-        ctx.others = {name: others[name] for name in wanted if name in others}
-        ctx.saved = _outline(saved)
+        with torch._C._AutoDispatchBelowAutograd():
+            call.outputs = call.schema.outputs(call.overload(*call.arguments, **call.keywords))
+        ctx.operator = call.schema.operator.name
+        ctx.rule = rule = _RULES.get(ctx.operator, _NO_RULE)
+        ctx.facts = call.facts(rule.wanted) if rule.wanted else {}
+        # Only outlines stay on ctx, so that it keeps alive no tensor but those that are saved.
+        is_needed = iter(ctx.needs_input_grad[1:])
+        ctx.needed = _each(lambda _: next(is_needed), call.tensors)
+        ctx.outputs = _each(lambda tensor: (tensor.shape, tensor.dtype, tensor.device), call.outputs)
+        tensors = {python_name(name): held for name, held in (call.outputs | call.tensors).items()}
+        saved = {name: held for name, held in tensors.items() if name in rule.wanted}
+        ctx.saved = _each(lambda _: True, saved)
         ctx.save_for_backward(*flatten(saved))
-        return tuple(flatten(outputs))
+        ctx.set_materialize_grads(False)
+        return tuple(flatten(call.outputs))
 
     @staticmethod
-    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        found: Gradients = {}
-        if ctx.rule is not None:
-            by_output = unflatten(gradients, ctx.outputs).values()
-            found = ctx.rule(*by_output, **ctx.others, **unflatten(ctx.saved_tensors, ctx.saved))
-        if missing := sorted(ctx.needs - found.keys()):
-            raise CanneryError(
-                f"{ctx.operator}: has no gradient for {', '.join(missing)}: detach that input, or register a rule "
-                "with cannery.torch.gradient_of"
-            )
-        by_input = [
-            (name in ctx.needs and members(found[name])) or [None] * len(members(held))
-            for name, held in ctx.inputs.items()
-        ]
+    def backward(ctx: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        needs = {name for name, held in ctx.needed.items() if any(members(held))}
+        is_reached = any(gradient is not None for gradient in gradients)
+        with about(ctx.operator):
+            found = _apply_rule(ctx, gradients, needs) if is_reached else {}
+        by_input = [members(found.get(name)) or [None] * len(members(held)) for name, held in ctx.needed.items()]
         return None, *(gradient for held in by_input for gradient in held)
+
+
+def _apply_rule(ctx: Any, gradients: tuple[torch.Tensor | None, ...], needs: set[str]) -> Gradients:
+    """The gradient of each port that needs one."""
+    rule, given, saved = ctx.rule, iter(gradients), iter(ctx.saved_tensors)
+
+    def next_or_zeros(outline: tuple[torch.Size, torch.dtype, torch.device]) -> torch.Tensor:
+        gradient, (shape, dtype, device) = next(given), outline
+        return torch.zeros(shape, dtype=dtype, device=device) if gradient is None else gradient
+
+    by_output = [
+        _each((lambda _: next(given)) if position in rule.takes_none else next_or_zeros, {name: held})[name]
+        for position, (name, held) in enumerate(ctx.outputs.items())
+    ]
+    keywords = ({"needs": needs} if "needs" in rule.wanted else {}) | ctx.facts
+    found = rule.compute(*by_output, **keywords | _each(lambda _: next(saved), ctx.saved))
+    if missing := sorted(needs - found.keys()):
+        raise CanneryError(
+            f"has no gradient for {', '.join(missing)}: detach that input, or register a rule with "
+            "cannery.torch.gradient_of"
+        )
+    return {name: found[name]() if callable(found[name]) else found[name] for name in needs}

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from cannery.model.errors import DTypeError, about, brief
 from cannery.model.names import python_name
 from cannery.model.registry import Operator, operators
 from cannery.runtime.arguments import inputs_of, tags_of
-from cannery.runtime.arrays import common_library, library_of, read
+from cannery.runtime.arrays import read
 from cannery.runtime.functions import function_for
 from cannery.runtime.structure import ByPort, flatten, in_port_order, map_ports
 from cannery.runtime.torch_tensors import needs_gradient
@@ -22,6 +22,13 @@ from cannery.torch.fakes import fake_call
 from cannery.torch.schemas import Schema, has_schema
 
 _LIBRARY = torch.library.Library("cannery", "FRAGMENT")  # type: ignore[no-untyped-call]
+_SYMBOLS = (torch.SymInt, torch.SymFloat)
+
+
+def is_watched() -> bool:
+    return bool(
+        torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active() or torch._C._is_tracing()
+    )
 
 
 def register_operators() -> None:
@@ -43,7 +50,7 @@ def _registered(operator: Operator) -> tuple[Schema, Any]:
     )
     overload = getattr(torch.ops.cannery, name).default
     # If it were left to the compiler, a call outside a graph would be traced into.
-    run = torch.compiler.disable(functools.partial(_run, schema))  # type: ignore[no-untyped-call]
+    run = torch.compiler.disable(_kernel(schema))  # type: ignore[no-untyped-call]
     torch.library.impl(overload.name(), "CompositeExplicitAutograd", run, lib=library)
     torch.library.impl(overload.name(), "Autograd", functools.partial(autograd_kernel, schema, overload), lib=library)
     torch.library.register_fake(overload, functools.partial(fake_call, schema), lib=library)
@@ -51,25 +58,30 @@ def _registered(operator: Operator) -> tuple[Schema, Any]:
     return schema, overload
 
 
-def _run(schema: Schema, /, *arguments: Any, **keywords: Any) -> Any:
-    operator, inputs = schema.operator, schema.inputs(arguments)
-    if not any(isinstance(each, torch.Tensor) for each in flatten(inputs)):  # the result would be NumPy's
-        inputs = map_ports(lambda _, array: torch.from_numpy(array), inputs_of(operator, inputs))
-    attrs = schema.attrs(keywords)
-    if keywords.get("formats") is not None:
-        with about(operator.name):
-            attrs["formats"] = schema.formats(keywords)
-    given = list(inputs.values())[: len(arguments)]
-    results = function_for(operator)(*given, **attrs)
-    names = operator.definition.outputs
-    return schema.returned(dict(zip(names, [results] if len(names) == 1 else results, strict=True)))
+def _kernel(schema: Schema) -> Callable[..., Any]:
+    operator, function = schema.operator, function_for(schema.operator)
+    ports, outputs = operator.definition.inputs, operator.definition.outputs
+    has_data, returns_all = len(schema.constants) < len(ports), len(schema.results) == len(outputs)
+
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        if not has_data:  # the result would be NumPy's
+            arguments = tuple(map(torch.from_numpy, flatten(inputs_of(operator, schema.inputs(arguments)))))
+        if "formats" in keywords:
+            with about(operator.name):
+                keywords["formats"] = schema.formats(keywords)
+        results = function(*arguments, **keywords)
+        if returns_all:
+            return results
+        return schema.returned(dict(zip(outputs, [results] if len(outputs) == 1 else results, strict=True)))
+
+    return run
 
 
 def _must_be_seen(given: object) -> bool:
-    """Whether it needs a gradient, or stands in for a tensor while torch traces."""
-    return isinstance(given, torch.Tensor) and (
-        needs_gradient(given) or type(given).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    )
+    """Whether it needs a gradient, or stands in for a tensor or a size while torch traces."""
+    if isinstance(given, torch.Tensor):
+        return needs_gradient(given) or type(given).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return any(map(_must_be_seen, given)) if isinstance(given, tuple) else isinstance(given, _SYMBOLS)
 
 
 def through_torch(
@@ -77,15 +89,20 @@ def through_torch(
 ) -> ByPort[Any] | None:
     """The outputs of a `cannery.ops` call that torch has to see; None for any other call."""
     inputs = in_port_order(operator.definition.inputs, given)
-    if not any(map(_must_be_seen, flatten(inputs))) or not has_schema(operator):
+    if not (is_watched() or any(map(_must_be_seen, flatten(inputs)))) or not has_schema(operator):
         return None
     schema, overload = _registered(operator)
-    data = {name: held for name, held in inputs.items() if name not in schema.constants}
-    common_library(flatten(map_ports(lambda _, tensor: library_of(tensor), data)))
-    inputs |= map_ports(functools.partial(_as_numbers, schema), {name: inputs[name] for name in schema.constants})
+    data = flatten({name: held for name, held in inputs.items() if name not in schema.constants})
+    if not all(isinstance(each, torch.Tensor) for each in data):
+        return None  # the call path serves NumPy's arrays, and refuses a mixture
+    constants = {name: inputs[name] for name in schema.constants}
+    if not data and not any(map(_must_be_seen, flatten(constants))):
+        return None
+    inputs |= map_ports(functools.partial(_as_numbers, schema), constants)
+    attrs = {name: float(value) if isinstance(value, torch.SymFloat) else value for name, value in attrs.items()}
     keywords = {python_name(name): value for name, value in bind_attrs(operator.definition.attrs, attrs).items()}
     if formats is not None:
-        keywords["formats"] = json.dumps(dict(tags_of(operator, formats)))
+        keywords["formats"] = json.dumps(dict(tags_of(operator, formats)), default=int)
     outputs = schema.outputs(overload(*inputs.values(), **keywords))
     return {name: outputs[name] if name in outputs else inputs[name] for name in operator.definition.outputs}
 
@@ -94,11 +111,17 @@ def _as_numbers(schema: Schema, name: str, constant: Any) -> Any:
     if isinstance(constant, torch.Tensor | np.ndarray | np.generic):
         constant = read(name, constant).tolist()
     numbers = _flat(constant)
-    is_single = name in schema.operator.hooks.single_values
-    kinds = (int, np.integer, torch.SymInt) if schema.takes_integers(name) else (int, float, np.number, torch.SymInt)
-    if not all(isinstance(number, kinds) for number in numbers) or (is_single and len(numbers) != 1):
-        raise DTypeError(f"must hold {'one whole number' if is_single else 'whole numbers'}, not {brief(constant)}")
+    is_single, is_whole = name in schema.operator.hooks.single_values, schema.takes_integers(name)
+    if not all(_is_number(each, is_whole) for each in numbers) or (is_single and len(numbers) != 1):
+        kind = "whole number" if is_whole else "number"
+        raise DTypeError(f"must hold {f'one {kind}' if is_single else f'{kind}s'}, not {brief(constant)}")
     return numbers[0] if is_single else tuple(numbers)
+
+
+def _is_number(given: object, must_be_whole: bool) -> bool:
+    if isinstance(given, int | np.integer):
+        return not isinstance(given, bool) and -(2**63) <= given < 2**63
+    return isinstance(given, torch.SymInt if must_be_whole else (float, np.floating, *_SYMBOLS))
 
 
 def _flat(nested: Any) -> list[Any]:

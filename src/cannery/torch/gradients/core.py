@@ -1,14 +1,9 @@
-"""Add, StrideAdd and CoalesceSparse."""
+"""StrideAdd and CoalesceSparse."""
 
 import torch
 from torch import Size, Tensor
 
 from cannery.torch.autograd import Gradients, gradient_of
-
-
-@gradient_of("Add", "AddV2")
-def _add(grad: Tensor) -> Gradients:
-    return {"x1": grad, "x2": grad}
 
 
 @gradient_of("StrideAdd")

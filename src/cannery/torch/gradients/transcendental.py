@@ -1,0 +1,44 @@
+"""Exponentials, logarithms, the square root and erf."""
+
+import math
+
+from torch import Tensor
+
+from cannery.torch.autograd import Gradients, gradient_of
+from cannery.torch.gradients.precision import widened
+
+
+def _log_of(base: float) -> float:
+    return 1.0 if base == -1 else math.log(base)
+
+
+@gradient_of("Exp")
+@widened
+def _exp(grad: Tensor, *, y: Tensor, base: float, scale: float) -> Gradients:
+    return {"x": grad * y.conj() * (scale * _log_of(base))}
+
+
+@gradient_of("Log")
+@widened
+def _log(grad: Tensor, *, x: Tensor, base: float, scale: float, shift: float) -> Gradients:
+    if shift and not x.is_complex():
+        x = x.double()  # as in the kernel, since the sum may cancel
+    return {"x": grad * scale / ((scale * x + shift).conj() * _log_of(base))}
+
+
+@gradient_of("Log1p")
+@widened
+def _log1p(grad: Tensor, *, x: Tensor) -> Gradients:
+    return {"x": grad / (1 + x).conj()}
+
+
+@gradient_of("Sqrt")
+@widened
+def _sqrt(grad: Tensor, *, y: Tensor) -> Gradients:
+    return {"x": grad / (2 * y.conj())}
+
+
+@gradient_of("Erf")
+@widened
+def _erf(grad: Tensor, *, x: Tensor) -> Gradients:
+    return {"x": grad * (2 / math.sqrt(math.pi)) * (-x * x).exp()}
