@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 
@@ -6,11 +7,13 @@ import pytest
 
 import cannery
 from cannery.cases.manifest import read_cases
+from cannery.cases.plugins.library import Plugins
 from cannery.cases.table import read_table
 from tests.cases.helpers import ADD, data_in, make_row, names_in, read_bin, write_golden
 from tests.support import DATA
 
-# Written by the first release. Never write it again: it stands for the folders that users have kept.
+# Byte for byte what the first release writes for its cases.csv with seed 7.
+# Never write it again: it stands for the folders that users have kept.
 STORED = DATA / "golden_v1"
 
 
@@ -56,6 +59,22 @@ def test_a_stored_folder_can_be_rerun_into(stored):
     assert names_in(stored) == names_in(STORED)
     assert data_in(stored) != data_in(STORED)
     assert {case.seed for case in read_cases(stored).values()} == {1}
+
+
+def test_a_stored_folder_takes_a_plugins_case_and_keeps_its_own(stored, tmp_path):
+    plugin = tmp_path / "golden.py"
+    plugin.write_text("__golden__ = {'kernel': {'add': 'plus'}}\nplus = lambda a, b: a + b\n")
+    write_golden(stored, make_row(), plugins=Plugins([plugin]))
+    write_golden(stored, make_row(testcase_name="later"))
+
+    old, new = (json.loads((root / "_manifest.json").read_text()) for root in (STORED, stored))
+    assert (old["version"], new["version"]) == (1, 2)
+    assert {name: new["cases"][name] for name in old["cases"]} == old["cases"]
+    assert data_in(STORED).items() < data_in(stored).items()
+    digest = hashlib.sha256(plugin.read_bytes()).hexdigest()
+    assert new["cases"]["one"]["plugins"] == [{"role": "golden", "file": "golden.py", "name": "plus", "sha256": digest}]
+    records = {name: [each.sha256 for each in case.plugins] for name, case in read_cases(stored).items()}
+    assert records == {"add": [], "pair": [], "one": [digest], "later": []}
 
 
 def test_a_stored_seed_still_means_the_same_data(tmp_path):

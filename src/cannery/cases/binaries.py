@@ -22,7 +22,7 @@ INPUT_FILES, GOLDEN_FILES = "manual_input_binaries", "manual_golden_binaries"
 
 def is_filled(row: Row, header: str) -> bool:
     """Whether the cell holds more than brackets and None."""
-    return bool(re.sub(r"None|[][(),'\"\s]", "", row.cells.get(header, "")))
+    return bool(re.sub(r"None|[][(){},'\"\s]", "", row.cells.get(header, "")))
 
 
 def named_files(row: Row, header: str, ports: list[Held[Any]]) -> list[Path | None]:
@@ -105,4 +105,4 @@ def _read_torch(path: Path) -> Array:
         raise DataError("is not a tensor that torch.save wrote; no other object is ever unpickled") from None
     if not isinstance(tensor, torch.Tensor):
         raise DataError(f"holds a {type(tensor).__name__}, not one tensor")
-    return library_of(tensor).as_array(tensor)
+    return library_of(tensor).as_array(tensor.detach())

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,12 @@ from cannery.cases.memory import format_size
 from cannery.cases.outcomes import Outcome, Status
 from cannery.cases.plugins.library import Plugins
 from cannery.cases.recipes import Recipe, recipe_for
-from cannery.cases.rows import Row
+from cannery.cases.rows import Note, Row
 from cannery.cases.store import Store
 from cannery.kernels import threads
 from cannery.kernels.buffers import Arena
 from cannery.model.dtypes import Array
+from cannery.model.errors import brief
 from cannery.runtime.calls import execute
 from cannery.runtime.groups import on_each_rank
 from cannery.runtime.plans import Settings
@@ -30,13 +31,17 @@ from cannery.runtime.structure import ByPort, flatten, map_ports, members_or_gap
 
 @dataclass(frozen=True)
 class GoldenOptions:
-    """A case whose tensors exceed `memory_budget` bytes is skipped."""
+    """A case whose tensors exceed `memory_budget` bytes is skipped.
+
+    With `cross_check`, a case fails if a plugin's golden and our kernel disagree on it.
+    """
 
     memory_budget: int
     seed: int = 0
     reference: bool = False
     family: str | None = None
     plugins: Plugins = field(default_factory=Plugins)
+    cross_check: bool = False
 
 
 def check_row(row: Row, options: GoldenOptions) -> Outcome:
@@ -82,7 +87,21 @@ def write_row(row: Row, options: GoldenOptions, store: Store, arena: Arena) -> O
             files = []
         outputs = _outputs(recipe, inputs, options, arena)
         _write([*files, *_files(folders, output_slots, outputs)])
-    return _outcome(recipe, "written")
+    if options.cross_check and recipe.golden is not None and recipe.refusal is not None:
+        job.warnings.append(Note(row.place(), f"{brief(row.name)} is not cross-checked: {recipe.refusal}"))
+    return _outcome(recipe, "written", was_compared=options.cross_check and recipe.can_cross_check)
+
+
+def cross_check_row(row: Row, options: GoldenOptions, arena: Arena) -> Outcome:
+    """Hold a plugin's golden against our kernel on a row, and keep no data."""
+    recipe = _recipe(row, options)
+    if not recipe.can_cross_check:
+        return _outcome(recipe, "skipped", recipe.refusal or f"no plugin has a golden for {recipe.job.operator.name}")
+    if skipped := _skipped_for_size(recipe, options):
+        return skipped
+    arena.start(recipe.job.nbytes)
+    _outputs(recipe, _inputs(recipe, options, arena), replace(options, cross_check=True), arena)
+    return _outcome(recipe, "checked", was_compared=True)
 
 
 def _recipe(row: Row, options: GoldenOptions) -> Recipe:
@@ -90,11 +109,13 @@ def _recipe(row: Row, options: GoldenOptions) -> Recipe:
         return recipe_for(row, options.plugins, options.family, options.seed)
 
 
-def _outcome(recipe: Recipe, status: Status, message: str = "") -> Outcome:
+def _outcome(recipe: Recipe, status: Status, message: str = "", *, was_compared: bool = False) -> Outcome:
     job = recipe.job
     details: dict[str, Any] = {"op": job.operator.name, "bytes": job.nbytes}
     if recipe.records:
         details["plugins"] = [vars(record) for record in recipe.records]
+    if was_compared:
+        details["cross_checked"] = True
     return Outcome(status, job.row.place(), job.row.name, message, job.warnings, details)
 
 
@@ -120,6 +141,10 @@ def _outputs(recipe: Recipe, inputs: list[ByPort[Array]], options: GoldenOptions
     ranks: list[ByPort[Array]] = [{}]
     if recipe.golden is not None:
         ranks = [recipe.plugin_outputs(recipe.golden, inputs[0])]
+        if options.cross_check and recipe.can_cross_check:
+            from cannery.cases.plugins.cross_check import check_agreement  # loads the standards
+
+            check_agreement(recipe.golden, ranks[0], _run(job, inputs, options, arena)[0])
     elif recipe.uses_kernel:
         ranks = _run(job, inputs, options, arena)
     if not any(recipe.golden_files):

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cannery.cases.arguments import meant_by, stray_warning
-from cannery.cases.binaries import GOLDEN_FILES, is_filled, named_files, to_pairs
+from cannery.cases.binaries import GOLDEN_FILES, is_filled, named_files
 from cannery.cases.binding import Job, bind_row, operator_name, parse_with_layouts
 from cannery.cases.case import Case
 from cannery.cases.inputs import is_any_drawn
 from cannery.cases.manifest import PluginRecord
-from cannery.cases.plugins.functions import Function
+from cannery.cases.plugins.functions import Function, handed_over
 from cannery.cases.plugins.keywords import attribute_keywords, context_keywords, input_ranges
 from cannery.cases.plugins.library import Plugins
 from cannery.cases.plugins.results import fit_results
@@ -24,7 +22,7 @@ from cannery.model.errors import CanneryError, about
 from cannery.model.opdef import OpDef
 from cannery.model.registry import find_operator
 from cannery.model.tensor_spec import TensorSpec
-from cannery.runtime.structure import ByPort, flatten, map_ports, unflatten
+from cannery.runtime.structure import ByPort, flatten, unflatten
 
 
 @dataclass(frozen=True)
@@ -44,11 +42,15 @@ class Recipe:
         """Whether any output comes from a Cannery operator."""
         return self.golden is None and not (any(self.golden_files) and all(self.golden_files))
 
+    @property
+    def can_cross_check(self) -> bool:
+        return self.golden is not None and self.refusal is None
+
     def hooked_inputs(self, inputs: ByPort[Array], rank: int) -> ByPort[Array]:
         """The inputs after the plugin's hook, which may return them or edit them. Those from files stay."""
         if self.input_hook is None:
             return inputs
-        job, handed = self.job, _handed_over(inputs)
+        job, handed = self.job, handed_over(inputs)
         keywords = self.keywords | {"input_ranges": input_ranges(job)}
         results = self.input_hook(handed, keywords, job.random.branch("input hook", rank))
         results = [*flatten(handed)] if len(results) == 1 and results[0] is None else results
@@ -58,7 +60,7 @@ class Recipe:
 
     def plugin_outputs(self, golden: Function, inputs: ByPort[Array]) -> ByPort[Array]:
         keywords = self.keywords | {"golden_mode": "Enable"}
-        results = golden(_handed_over(inputs), keywords, self.job.random.branch("golden"))
+        results = golden(handed_over(inputs), keywords, self.job.random.branch("golden"))
         return self._fitted(golden, results, self.job.outputs)
 
     def _fitted(self, function: Function, results: list[Array | None], specs: ByPort[TensorSpec]) -> ByPort[Array]:
@@ -66,11 +68,6 @@ class Recipe:
             arrays, warnings = fit_results(results, specs)
         self.job.warnings.extend(Note(self.job.row.place(), f"{function}: {warning}") for warning in warnings)
         return arrays
-
-
-def _handed_over(inputs: ByPort[Array]) -> ByPort[Array]:
-    """Copies, in TTK's form: a scalar has the shape (1,), and complex32 is pairs."""
-    return map_ports(lambda _, array: to_pairs(np.array(array, ndmin=1)), inputs)
 
 
 def recipe_for(row: Row, plugins: Plugins, family: str | None = None, seed: int = 0) -> Recipe:

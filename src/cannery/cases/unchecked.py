@@ -47,6 +47,8 @@ def implied_definition(name: str, case: Case, input_names: Sequence[str] = ()) -
 
 def _outputs(definition: OpDef, case: Case) -> ByPort[TensorSpec]:
     ports, specs = definition.outputs, case.outputs_like(_output_shapes(case))
+    if not ports:  # the foreach operators work in place, and their rows list the inputs that change
+        return {f"output_{position}": held for position, held in enumerate(specs)}
     if len(specs) > len(ports) or not all(port.is_optional for port in list(ports.values())[len(specs) :]):
         raise CellError(
             "output_shapes",

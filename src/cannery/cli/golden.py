@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cannery.cases.golden import GoldenOptions, check_row, write_row
+from cannery.cases.golden import GoldenOptions, check_row, cross_check_row, write_row
 from cannery.cases.memory import default_budget, format_size, parse_size
 from cannery.cases.plugins.library import Plugins
 from cannery.cases.selection import Selection, load
@@ -57,6 +57,9 @@ def command(
     ] = None,
     define: DefineOption = None,
     include: IncludeOption = None,
+    cross_check: Annotated[
+        bool, typer.Option("--cross-check", help="Run Cannery's kernel too, and fail where a plugin disagrees with it.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the rows, and make no data.")] = False,
     output_format: FormatOption = OutputFormat.TEXT,
 ) -> None:
@@ -68,31 +71,39 @@ def command(
       cannery golden cases/ -o data/ --case 'add_*' --shard 1/4
       cannery golden cases.csv --dry-run
       cannery golden cases.csv -o data/ --plugin golden.py --def my_op_def.cpp
+      cannery golden cases.csv --plugin golden.py --cross-check
     """
-    if output is None and not dry_run:
+    if output is None and not (dry_run or cross_check):
         raise CanneryError("say where the data goes with -o DIR, or only check the rows with --dry-run")
+    if (definition or cross_check) and not plugin:
+        raise CanneryError(f"{'--def' if definition else '--cross-check'} is about a plugin, so it needs --plugin")
+    if cross_check and dry_run:
+        raise CanneryError("--dry-run computes nothing to cross-check; to keep no data, just leave out -o")
     with about("--max-memory"):
         budget = parse_size(max_memory) if max_memory is not None else sys.maxsize if dry_run else default_budget()
     family = None if soc is None else family_of(soc)
     selection = Selection(case or (), op or (), family, None if shard is None else _parse_shard(shard))
-    if definition and not plugin:
-        raise CanneryError("--def describes the operator of a plugin, so it needs --plugin")
-    run = CaseRun(load(cases, selection), output_format, "checked" if dry_run else "written")
+    run = CaseRun(load(cases, selection), output_format, "checked" if dry_run or output is None else "written")
     plugins = Plugins(plugin or (), _definitions(definition, define or [], include or []) if definition else ())
-    options = GoldenOptions(budget, seed, reference, family, plugins)
+    options = GoldenOptions(budget, seed, reference, family, plugins, cross_check)
 
-    if output is None or dry_run:
+    if dry_run:
         run.run(lambda row: check_row(row, options))
     else:
         threads.thread_count(), compiler.host()  # a bad CANNERY_ setting stops the command, not every row
         arena = Arena()
-        with Store(output, selection.shard) as store:
-            run.run(lambda row: write_row(row, options, store, arena))
+        if output is None:
+            run.run(lambda row: cross_check_row(row, options, arena))
+        else:
+            with Store(output, selection.shard) as store:
+                run.run(lambda row: write_row(row, options, store, arena))
     done = [each.details for each in run.outcomes if each.status in ("written", "checked")]
     size = format_size(sum(details["bytes"] for details in done))
-    remarks = [f"{size} would be written" if dry_run else f"{size} in {output}"]
+    remarks = [f"{size} would be written"] if dry_run else [f"{size} in {output}"] if output else []
     if plugin:
         remarks.append(f"{sum('plugins' in details for details in done)} with plugins")
+    if cross_check:
+        remarks.append(f"{sum('cross_checked' in details for details in done)} cross-checked")
     run.finish(f" ({'; '.join(remarks)})")
 
 

@@ -13,17 +13,35 @@ from typing import Any
 
 import numpy as np
 
-from cannery.cases.binaries import leaves
+from cannery.cases.binaries import leaves, to_pairs
 from cannery.cases.plugins.running import Plugin, PluginError
 from cannery.kernels.randomness import Randomness
 from cannery.model.dtypes import Array, DType
-from cannery.model.errors import CanneryError
 from cannery.runtime.arrays import library_of, new_like
 from cannery.runtime.structure import ByPort, map_ports
 
 _LIBRARIES = ("numpy", "torch", "tensorflow")
 _ABBREVIATIONS = {"np": "numpy", "tf": "tensorflow"}
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class _OneElement(np.ndarray[Any, Any]):
+    """Real goldens say `int(axis)` of an array of shape (1,), which NumPy refuses since 2.4."""
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(_OneElement if array.size == 1 else np.ndarray)
+
+
+def handed_over(inputs: ByPort[Array]) -> ByPort[Array]:
+    """Copies, in TTK's form: a scalar has the shape (1,), and complex32 is pairs."""
+    copies = map_ports(lambda _, array: to_pairs(np.array(array, ndmin=1)), inputs)
+    return map_ports(lambda _, array: array.view(_OneElement) if array.size == 1 else array, copies)
 
 
 @dataclass(frozen=True)
@@ -118,8 +136,8 @@ def _for_library(library: str | None, array: Array) -> Any:
 
 
 def _as_array(result: Any) -> Array:
-    with suppress(CanneryError):
-        return library_of(result).as_array(result)
+    if "torch" in sys.modules and isinstance(result, sys.modules["torch"].Tensor):
+        return library_of(result).as_array(result.detach())
     return np.asarray(result)
 
 

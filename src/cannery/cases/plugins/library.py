@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,7 +26,7 @@ class Plugins:
 
     def __init__(self, paths: Iterable[Path] = (), definitions: Iterable[OpDef] = ()) -> None:
         self._plugins = [Plugin(source) for source in read_sources(paths)]
-        self._definitions = [(name, each) for each in definitions for name in _names_of(each)]
+        self._definitions = [(name, _with_all_ports(each)) for each in definitions for name in _names_of(each)]
         self._owners: dict[str, Plugin] = {}
         for plugin in self._plugins:
             if plugin.source.registers_operators:
@@ -103,6 +104,15 @@ def _named(name: str, entries: Iterable[tuple[str, Item]]) -> list[Item]:
     wanted = loose_name(name)
     alike = [(key, item) for key, item in entries if loose_name(key) == wanted]
     return [item for key, item in alike if key == name] or [item for _, item in alike]
+
+
+def _with_all_ports(definition: OpDef) -> OpDef:
+    """Some definitions declare their ports only in each SoC's config."""
+    inputs, outputs = dict(definition.inputs), dict(definition.outputs)
+    for config in definition.configs.values():
+        inputs |= {name: port for name, port in config.inputs.items() if name not in inputs}
+        outputs |= {name: port for name, port in config.outputs.items() if name not in outputs}
+    return replace(definition, inputs=inputs, outputs=outputs)
 
 
 def _names_of(definition: OpDef) -> Iterable[str]:

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,18 +16,23 @@ MAX_FILE_BYTES = 4 << 20
 _SPEC_SUFFIX = "TestSpec"
 _TABLES = ("__golden__", "__input__", "__spec__")
 _MARKS = (*_TABLES, _SPEC_SUFFIX, "cannery")  # a file without any of these words is no plugin
+_POSSIBLE_NAME = re.compile(rb"""(?:["']|class )(\w{1,200}?)(?:["']|TestSpec)""")
 _REGISTERING_CALLS = {"impl", "operator", "elementwise"}
 
 
 @dataclass(frozen=True)
 class Source:
-    """A plugin file. `tables` maps `__golden__`, `__input__` and `__spec__` to {operator: name in the file}."""
+    """A plugin file. `tables` maps `__golden__`, `__input__` and `__spec__` to {operator: name in the file}.
+
+    One with a `fault` cannot be run, and its tables hold every name that it might have meant to register.
+    """
 
     path: Path
     content: bytes = field(repr=False)
     tables: dict[str, dict[str, str]]
     imports: frozenset[str]
     registers_operators: bool
+    fault: str | None = None
 
 
 def read_sources(paths: Iterable[Path]) -> list[Source]:
@@ -62,9 +68,14 @@ def _content(path: Path) -> bytes:
 
 def _plugin_in_folder(path: Path) -> Source | None:
     content = _content(path)
-    if not any(mark.encode() in content.replace(b"\0", b"") for mark in _MARKS):  # UTF-16 is found, then refused
+    text = content.replace(b"\0", b"")  # so that UTF-16 is found, and then refused
+    if not any(mark.encode() in text for mark in _MARKS):
         return None
-    source = _parse(path, content, is_named=False)
+    try:
+        source = _parse(path, content, is_named=False)
+    except CanneryError as error:  # its rows must fail, not pass to another golden; the folder's others go on
+        names = {each.decode(): "" for each in _POSSIBLE_NAME.findall(text)}
+        return Source(path, content, dict.fromkeys(_TABLES, names), frozenset(), False, str(error))
     return source if source.registers_operators or any(source.tables.values()) else None
 
 
@@ -112,10 +123,20 @@ def _tables(path: Path, tree: ast.Module) -> dict[str, dict[str, str]]:
     return tables
 
 
+class _NamesAsStrings(ast.NodeTransformer):
+    """Real files sometimes register a class or a function itself, in place of its name."""
+
+    def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        node.values = [
+            ast.Constant(each.id) if isinstance(each, ast.Name) else self.visit(each) for each in node.values
+        ]
+        return node
+
+
 def _literal_table(name: str, value: ast.expr, place: str) -> dict[str, str]:
     form = "{'add': 'AddSpec'}" if name == "__spec__" else "{'kernel': {'add': 'function_name'}}"
     try:
-        table: Any = ast.literal_eval(value)
+        table: Any = ast.literal_eval(_NamesAsStrings().visit(value))
         if name != "__spec__":
             if not all(isinstance(level, dict) for level in table.values()):
                 raise ValueError

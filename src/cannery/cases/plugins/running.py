@@ -32,7 +32,7 @@ class Plugin:
         self._file = str(source.path.absolute())
         self._folder = str(source.path.absolute().parent)
         self._module: ModuleType | None = None
-        self._failure: str | None = None
+        self._failure = source.fault
         # Each plugin has its own, since two may import different neighbours of one name.
         self._search_path = [*sys.path, self._folder]
         self._neighbours: dict[str, ModuleType] = {}
@@ -42,7 +42,7 @@ class Plugin:
 
     def load(self) -> dict[str, Any]:
         """Its global names. If running the file fails, every call says why."""
-        if self._module is None:
+        if self._module is None and self._failure is None:
             name = f"cannery_plugin_{id(self):x}"
             self._module = sys.modules[name] = ModuleType(name)  # dataclasses look their module up
             self._module.__file__ = self._file
@@ -51,7 +51,7 @@ class Plugin:
                     exec(compile(self.source.content, self._file, "exec", dont_inherit=True), vars(self._module))
             except PluginError as error:
                 self._failure = str(error)
-        if self._failure is not None:
+        if self._module is None or self._failure is not None:
             raise PluginError(self._failure)
         return vars(self._module)
 

@@ -1,6 +1,6 @@
 """Cannery's operators, called as TTK calls a golden. The file from `cannery ttk-plugin` imports `serve`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -29,6 +29,7 @@ _WIDER = {
     DType.complex32: DType.complex64,
     DType.complex64: DType.complex128,
 }
+_WIDER_OUTPUT = _WIDER | {DType.float8_e8m0: DType.float8_e8m0}  # which TTK compares by its bits
 
 _DTypes = dict[str, DType]  # by port
 
@@ -145,20 +146,24 @@ def _widened(call: _Call) -> Operator | None:
     """The operator for inputs that TTK has widened. None if they were not, or if its own columns do as well."""
     given = {name: spec.dtype for name, held in call.specs.items() for spec in members(held)}
     own, asked = call.results_for(given), call.output_dtypes
-    if own is not None:
-        is_told = bool(asked) or "golden_mode" in call.keywords
-        if not is_told or (asked and all(asked.get(name, dtype) is dtype for name, dtype in own.items())):
-            return None
+
+    def is_asked(results: _DTypes) -> bool:
+        return all(asked.get(name, dtype) is dtype for name, dtype in results.items())
+
+    if own is not None and (is_asked(own) if asked else "golden_mode" not in call.keywords):
+        return None
+    # Several columns may widen to the same inputs and yet to other outputs, so output_dtypes chooses.
+    options = sorted(_widened_results(call, given), key=is_asked, reverse=True)
+    return _with_dtypes(call.operator, given, options[0]) if options and options[0] != own else None
+
+
+def _widened_results(call: _Call, given: _DTypes) -> Iterator[_DTypes]:
+    """The widened outputs of each column whose inputs widen to these."""
     for column in call.operator.columns():
         narrow = {name: column.inputs[name][0] or dtype for name, dtype in given.items()}
         is_source = narrow != given and {name: _WIDER.get(dtype, dtype) for name, dtype in narrow.items()} == given
         if is_source and (results := call.results_for(narrow)) is not None:
-            # TTK compares e8m0 by its bits, so it leaves such an output as it is.
-            wide = {
-                name: each if each is DType.float8_e8m0 else _WIDER.get(each, each) for name, each in results.items()
-            }
-            return None if wide == own else _with_dtypes(call.operator, given, wide)
-    return None
+            yield {name: _WIDER_OUTPUT.get(dtype, dtype) for name, dtype in results.items()}
 
 
 def _with_dtypes(operator: Operator, inputs: _DTypes, outputs: _DTypes) -> Operator:

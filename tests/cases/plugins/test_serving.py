@@ -1,0 +1,157 @@
+import numpy as np
+import pytest
+
+import cannery
+from cannery.cases.plugins.serving import serve
+from cannery.cases.plugins.writing import servable
+from cannery.cases.samples import sample_call
+from cannery.model.formats import as_tag
+from cannery.runtime.plans import Settings
+from cannery.runtime.structure import flatten, map_ports
+from tests.support import BFLOAT16, assert_same, widened
+
+# TTK's own table.
+PROMOTED = {
+    **dict.fromkeys(("float16", "bfloat16", "float8_e5m2", "float8_e4m3fn", "float8_e8m0fnu"), "float32"),
+    "float32": "float64",
+    "complex32": "complex64",
+    "complex64": "complex128",
+}
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(6, 10))
+
+
+def promoted(array):
+    return array.astype(PROMOTED.get(array.dtype.name, array.dtype))
+
+
+def by_port(ports, pick):
+    return tuple(
+        tuple(map(pick, held)) if isinstance(held, list) else None if held is None else pick(held) for held in ports
+    )
+
+
+def columns_that_widen(operator):
+    """One column for each way in which its dtypes widen. The 8-bit floats and bfloat16 go as float16 does."""
+
+    def widening(column):
+        dtypes = [dtype for dtype, _ in (*column.inputs.values(), *column.outputs.values())]
+        return tuple(PROMOTED.get(dtype) for dtype in dtypes)
+
+    found = {widening(column): column for column in reversed(operator.columns())}
+    return [column for key, column in found.items() if any(key[: len(column.inputs)])]
+
+
+WIDENING = [each for each in servable() if columns_that_widen(each) and "FooTest" not in each.name]
+
+
+@pytest.mark.parametrize("operator", WIDENING, ids=lambda each: each.name)
+def test_every_operator_takes_widened_inputs(operator, monkeypatch):
+    # Only the choice of dtypes is at stake, so no kernel need be compiled for those that a column has.
+    monkeypatch.setattr("cannery.cases.plugins.serving.Settings", lambda tags, **_: Settings(tags, reference=True))
+    for column in columns_that_widen(operator):
+        call = sample_call(operator, column, (4, 16))
+        narrow = cannery.run(
+            operator.name,
+            map_ports(lambda _, a: a.copy(), call.inputs),
+            call.attrs,
+            formats=call.formats,
+            reference=True,
+        )
+        inputs, outputs = map_ports(lambda _, a: promoted(a), call.inputs), map_ports(lambda _, a: promoted(a), narrow)
+        if not any(array.dtype.name in PROMOTED for array in flatten(call.inputs)):
+            continue
+        tags = {port: as_tag(call.formats.get(port, "ND")) for port in (*inputs, *operator.definition.outputs)}
+        results = serve(
+            operator.name,
+            list(inputs.values()),
+            call.attrs
+            | {
+                "golden_mode": "Promote",
+                "input_dtypes": by_port(inputs.values(), lambda array: array.dtype.name),
+                "output_dtypes": by_port(map(outputs.get, operator.definition.outputs), lambda array: array.dtype.name),
+                "input_formats": [tags[port].format for port in inputs],
+                "output_formats": [tags[port].format for port in operator.definition.outputs],
+            },
+        )
+        for result, expected in zip([each for each in results if each is not None], flatten(narrow), strict=True):
+            assert (result.dtype, result.shape) == (promoted(expected).dtype, expected.shape)
+            np.testing.assert_allclose(widened(result), widened(expected), rtol=0.02, atol=0.02)
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs", "expected"),
+    [
+        ("Exp", [X], {}, np.exp(X)),
+        ("Sigmoid", [X], {}, 1 / (1 + np.exp(-X))),
+        ("SoftmaxV2", [X], {"axes": [-1]}, softmax(X)),
+        ("MatMulV3", [X, X.T, None, None], {}, X @ X.T),
+        ("L2Loss", [X], {}, (X * X).sum() / 2),
+        ("ReduceMean", [X, np.int32([0])], {}, X.mean(0)),
+        ("Mul", [X + 1j, X - 2j], {}, (X + 1j) * (X - 2j)),
+    ],
+)
+@pytest.mark.parametrize("mode", [{"golden_mode": "Promote"}, {}], ids=["told", "older TTK"])
+def test_float64_keeps_its_precision(op, inputs, attrs, expected, mode):
+    (result,) = serve(op, inputs, attrs | mode | {"output_dtypes": (expected.dtype.name,)})
+    assert result.dtype == expected.dtype
+    np.testing.assert_allclose(result, expected, rtol=1e-13, atol=1e-14)
+
+
+def test_outputs_widen_each_by_its_own_step():
+    x, one = X.astype("f4"), np.ones(10)  # from a float16 x with float32 parameters
+    attrs = {"begin_norm_axis": 1, "begin_params_axis": 1, "golden_mode": "Promote"}
+    y, mean, _ = serve("LayerNormV3", [x, one, 0 * one], attrs)
+    assert (y.dtype, mean.dtype) == (np.float32, np.float64)
+    np.testing.assert_allclose(mean.ravel(), x.astype("f8").mean(1), rtol=1e-13)
+
+
+def test_a_cast_is_not_narrowed_unless_ttk_asks():
+    x = X.astype("f4")
+    assert_same(serve("Cast", [x], {"dst_type": 1, "golden_mode": "Promote", "output_dtypes": ("float32",)})[0], x)
+    assert_same(serve("Cast", [x], {"dst_type": 1, "golden_mode": "Enable"})[0], x.astype("f2"))
+    whole = np.int32([2049])  # nothing to widen, so TTK leaves output_dtypes as it is
+    keywords = {"dst_type": 1, "golden_mode": "Promote", "output_dtypes": ("float16",)}
+    assert_same(serve("Cast", [whole], keywords)[0], whole.astype("f2"))
+
+
+def test_complex32_is_pairs_both_ways():
+    pairs = np.float16([[1, 2], [3, -1]])
+    (y,) = serve("Mul", [pairs, pairs], {"input_dtypes": ("complex32",), "output_dtypes": ("complex32",)})
+    assert_same(y, np.float16([[-3, 4], [8, -6]]))
+    assert_same(serve("Mul", [pairs, pairs], {"input_dtypes": ("float16", "float16")})[0], pairs * pairs)
+
+
+def test_lists_come_in_as_sequences_and_go_out_flat():
+    x = X.astype(BFLOAT16)
+    assert_same(serve("AddN", [(x, x)], {"N": 2, "input_dtypes": (("bfloat16", "bfloat16"),)})[0], x + x)
+    for part, expected in zip(serve("Unpack", [x], {"num": 6, "axis": 0}), x, strict=True):
+        assert_same(part, expected)
+
+
+def test_a_scalar_gets_its_shape_back():
+    (y,) = serve("ExpandDims", [np.float32([7]), np.int32([0])], {"input_ori_shapes": ((), ())})
+    assert_same(y, np.float32([7]))
+
+
+def test_an_input_that_is_written_in_place_stays_as_it_was():
+    ref = X.astype("f4")
+    (result,) = serve("AssignAdd", [ref, ref], {})
+    assert_same(ref, X.astype("f4"))
+    assert_same(result, 2 * ref)
+
+
+def test_formats_decide_the_channel_axis():
+    x = RANDOM.integers(9, size=(2, 3, 3, 3)).astype("f4")
+    for layout, axes in (("NCHW", (0, 2, 3)), ("NHWC", (0, 1, 2))):
+        total, _ = serve("BNTrainingReduce", [x], {"input_formats": (layout,)})
+        assert_same(total, x.sum(axes))
+
+
+def test_a_dtype_that_no_column_widens_to_is_refused():
+    with pytest.raises(cannery.DTypeError, match="LogicalNot: x is float64"):
+        serve("LogicalNot", [X], {"golden_mode": "Promote"})
