@@ -1,7 +1,5 @@
 """HcomAllReduce. Each rank reduces one share of the elements, and then the shares are gathered."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from cannery.kernels.program import Program
@@ -12,20 +10,11 @@ from cannery.model.errors import AttrError, DTypeError, ShapeError, brief, sugge
 from cannery.model.shapes import Shape, cdiv
 from cannery.model.tensor_spec import TensorSpec
 from cannery.ops.declare import operator
-from cannery.runtime.groups import Group, find_group
+from cannery.runtime.groups import Group, agree, declare_collective, find_group
 from cannery.runtime.sampling import Sample, Sampler
 
 _REDUCTIONS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 _ROUND_ELEMENTS = 1 << 20  # exchanged at a time, which bounds the copies
-
-
-class _Terms(NamedTuple):
-    """What all ranks of one call must agree on."""
-
-    group: str
-    reduction: str
-    dtype: str
-    shape: Shape
 
 
 def _shape(x: TensorSpec, *, reduction: str, group: str) -> Shape:
@@ -51,32 +40,21 @@ def _sample(sampler: Sampler) -> Sample:
 def _all_reduce(program: Program, x: View, y: View, *, reduction: str, group: str) -> None:
     """The elementwise "sum", "prod", "max" or "min" of x over all ranks, given to each of them.
 
-    Use cannery.run_ranks for more than one rank; alone, y = x. Every rank gets the same bytes, reduced in rank
-    order. float16 is reduced in float32 and rounded once, integers wrap, and max and min pass a nan on.
+    The ranks are those of cannery.run_ranks or torch.distributed; alone, y = x. Every rank gets the same bytes, reduced
+    in rank order. float16 is reduced in float32 and rounded once, integers wrap, and max and min pass a nan on.
     """
-    terms = _Terms(group, reduction, x.dtype.value, x.shape)
+    terms = {"group": group, "reduction": reduction, "dtype": x.dtype.value, "shape": x.shape}
     wide = compute_dtype(x.dtype, reference=program.reference)
 
     def reduce_in_place(elements: Array) -> None:
-        ranks = _joined_group(terms)
+        ranks = find_group(group)
+        agree(ranks, "HcomAllReduce", terms, dtype=DTypeError, shape=ShapeError)
         if ranks.size > 1:
             for start in range(0, elements.size, _ROUND_ELEMENTS):
                 _reduce_round(ranks, elements[start : start + _ROUND_ELEMENTS], _REDUCTIONS[reduction], wide)
 
     program.copy(x, y)
     program.numpy(reduce_in_place, [], [y.reshape((y.size,))])
-
-
-def _joined_group(terms: _Terms) -> Group:
-    group = find_group(terms.group)
-    for rank, theirs in enumerate(group.all_gather(terms)):
-        if theirs != terms:
-            name, here, there = next(
-                each for each in zip(terms._fields, terms, theirs, strict=True) if each[1] != each[2]
-            )
-            error = {"shape": ShapeError, "dtype": DTypeError}.get(name, AttrError)
-            raise error(f"ranks disagree on {name}: {brief(here)} here, {brief(there)} on rank {rank}")
-    return group
 
 
 def _reduce_round(group: Group, elements: Array, combine: np.ufunc, wide: DType) -> None:
@@ -88,3 +66,6 @@ def _reduce_round(group: Group, elements: Array, combine: np.ufunc, wide: DType)
         for share in others:
             combine(total, share, out=total)
     elements[:] = group.stack(total.astype(elements.dtype)).reshape(-1)[: elements.size]
+
+
+declare_collective("HcomAllReduce", group_attr="group")

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from cannery.model.registry import impl
 from cannery.model.shapes import Shape, common_size, with_rank
 from cannery.model.tensor_spec import TensorSpec
 from cannery.model.tiling import TilingContext
-from cannery.runtime.groups import MAX_RANKS, Group, find_group
+from cannery.runtime.groups import MAX_RANKS, Group, agree, declare_collective, find_group
 from cannery.runtime.sampling import Drawn, Sample, Sampler
 
 _TILING_KEYS = {DType.float16: 20, DType.float32: 22, DType.int32: 23}
@@ -75,14 +74,6 @@ def _shape(
     return (sendCount // 3,), (sendCount,)
 
 
-class _Terms(NamedTuple):
-    """What all ranks of one call must agree on."""
-
-    comm_group: str
-    sendCount: int  # noqa: N815
-    dtype: str
-
-
 def _kernel(
     program: Program,
     send_data: View,
@@ -95,11 +86,12 @@ def _kernel(
     rank_size: int,
     rank_id: int,
 ) -> None:
-    terms = _Terms(comm_group, send_data.size, counts.dtype.value)
+    terms = {"comm_group": comm_group, "sendCount": send_data.size, "dtype": counts.dtype.value}
 
     def notify(counts: Array, send_data: Array, send_data_offset: Array, recv_data: Array) -> None:
         table = _table(counts, num_tokens)
-        group = _joined_group(terms, rank_size, rank_id)
+        group = _own_group(comm_group, rank_size, rank_id)
+        agree(group, "NotifyDispatch", terms)
         recv_data[:] = group.all_to_all(table.reshape(rank_size, -1)).ravel()
         send_data[:], send_data_offset[:] = table.ravel(), table[:, 1]
 
@@ -127,18 +119,13 @@ def _table(counts: Array, num_tokens: int) -> Array:
     return stored
 
 
-def _joined_group(terms: _Terms, rank_size: int, rank_id: int) -> Group:
-    group = find_group(terms.comm_group)
+def _own_group(name: str, rank_size: int, rank_id: int) -> Group:
+    group = find_group(name)
     if group.size != rank_size:
-        raise AttrError(f"rank_size is {rank_size}, but {group.size} took part; give all ranks to cannery.run_ranks")
+        advice = "; give all ranks to cannery.run_ranks, or run under torch.distributed" if group.size == 1 else ""
+        raise AttrError(f"rank_size is {rank_size}, but {group.size} took part{advice}")
     if group.rank != rank_id:
         raise AttrError(f"rank_id is {rank_id}, but this is rank {group.rank} of its group")
-    for rank, theirs in enumerate(group.all_gather(terms)):
-        if theirs != terms:
-            name = next(name for name in terms._fields if getattr(theirs, name) != getattr(terms, name))
-            raise AttrError(
-                f"ranks disagree on {name}: {getattr(terms, name)!r} here, {getattr(theirs, name)!r} on rank {rank}"
-            )
     return group
 
 
@@ -214,7 +201,8 @@ impl(
     summary="""Exchange, among all ranks, how many tokens each expert will get and where they start.
 
     sendData becomes (count, offset, num_tokens) for each expert, sendDataOffset those offsets, and recvData
-    the triples that each rank holds for this rank's experts. Use cannery.run_ranks for more than one rank.
+    the triples that each rank holds for this rank's experts. The ranks are those of cannery.run_ranks or
+    torch.distributed.
     """,
     shape=_shape,
     kernel=_kernel,
@@ -224,3 +212,4 @@ impl(
     ranks=_ranks,
     scratch_inputs=["sendData"],
 )
+declare_collective("NotifyDispatch", group_attr="comm_group")

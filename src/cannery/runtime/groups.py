@@ -1,14 +1,16 @@
 """Groups of ranks: what a collective needs from one, and a group made of this process's threads."""
 
+import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from cannery.model.dtypes import Array
-from cannery.model.errors import CanneryError
+from cannery.model.errors import AttrError, CanneryError, brief
 
 Item = TypeVar("Item")
 
@@ -32,6 +34,13 @@ class Group(Protocol):
 
     def stack(self, block: Array) -> Array:
         """Every rank's block along a new first axis, only to be read. All must give one shape and dtype."""
+
+
+class ProcessRanks(Group, Protocol):
+    """A group of processes. Unlike a thread, one that gives up a call lives on, so it has to tell the others."""
+
+    def refusing_together(self) -> AbstractContextManager[None]:
+        """An error raised inside, before any exchange, is also raised by the others' next `all_gather`."""
 
 
 class _PeerFailedError(CanneryError):
@@ -85,11 +94,53 @@ class _ThreadGroup:
 
 
 _current: ContextVar[Group | None] = ContextVar("cannery_group", default=None)
+_group_attrs: dict[str, str] = {}
+
+
+def _require_one_process(name: str) -> ProcessRanks | None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
+        raise CanneryError(f"torch.distributed has several ranks: import cannery.torch to find {brief(name)} on them")
+    return None
+
+
+_find_processes: Callable[[str], ProcessRanks | None] = _require_one_process
+
+
+def find_processes_with(finder: Callable[[str], ProcessRanks | None]) -> None:
+    """Have `finder` look up a group of processes by name. It returns None if this process is alone."""
+    global _find_processes
+    _find_processes = finder
 
 
 def find_group(name: str) -> Group:
-    """The group that a collective's attribute names. Outside `on_each_rank`, this rank is alone in it."""
-    return _current.get() or _ThreadGroup(_Meeting(1), 0)
+    """The group that a collective's attribute names: `on_each_rank`'s threads, else processes, else this rank alone."""
+    return _current.get() or _find_processes(name) or _ThreadGroup(_Meeting(1), 0)
+
+
+def declare_collective(op: str, *, group_attr: str) -> None:
+    """Say that an operator's kernel starts with `agree`, on the group that this attribute names."""
+    _group_attrs[op] = group_attr
+
+
+def refusing_together(op: str, attrs: object) -> AbstractContextManager[None]:
+    """For the call path: if it refuses a collective here, the processes that wait for this one get an error too."""
+    if op in _group_attrs and _current.get() is None and isinstance(attrs, Mapping):
+        name = attrs.get(_group_attrs[op])
+        with suppress(CanneryError):  # there is no telling who waits, and the kernel will refuse the name
+            if isinstance(name, str) and (ranks := _find_processes(name)):
+                return ranks.refusing_together()
+    return nullcontext()
+
+
+def agree(group: Group, call: str, terms: Mapping[str, object], **errors: type[CanneryError]) -> None:
+    """Raise on every rank unless all make this call on equal terms. `errors` gives a term's class, if not AttrError."""
+    ours = {"the call": call, **terms}
+    for rank, theirs in enumerate(group.all_gather(ours)):
+        for name, here in ours.items():
+            if theirs[name] != here:
+                error = errors.get(name, AttrError)
+                raise error(f"ranks disagree on {name}: {brief(here)} here, {brief(theirs[name])} on rank {rank}")
 
 
 def on_each_rank(tasks: Sequence[Callable[[], Item]]) -> list[Item]:
