@@ -8,6 +8,8 @@ from cannery.model import registry as _registry
 
 if TYPE_CHECKING:
     from cannery import ops
+    from cannery.cases.comparing.api import assert_close, compare
+    from cannery.cases.comparing.results import Comparison, Report
     from cannery.defs.api import read_defs
     from cannery.defs.ops_info import ops_info
     from cannery.kernels import primitives
@@ -45,6 +47,7 @@ __all__ = [
     "INTEGERS",
     "AttrError",
     "CanneryError",
+    "Comparison",
     "Config",
     "DType",
     "DTypeError",
@@ -60,6 +63,7 @@ __all__ = [
     "Platform",
     "Program",
     "Randomness",
+    "Report",
     "Sample",
     "Sampler",
     "ShapeError",
@@ -69,7 +73,9 @@ __all__ = [
     "Value",
     "View",
     "__version__",
+    "assert_close",
     "coalesce",
+    "compare",
     "convert_layout",
     "define",
     "elementwise",
@@ -92,6 +98,8 @@ __all__ = [
 
 # Each part loads on first use, so that a command pays only for what it needs.
 _NAMES_BY_MODULE = {
+    "cases.comparing.api": "assert_close compare",
+    "cases.comparing.results": "Comparison Report",
     "defs.api": "read_defs",
     "defs.ops_info": "ops_info",
     "kernels.buffers": "release_memory",

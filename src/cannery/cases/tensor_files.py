@@ -20,13 +20,13 @@ from cannery.model.shapes import Shape, as_shape, is_known
 MAX_HEADER_BYTES = 10_000  # NumPy's own limit
 
 # A .npy header has no name for these, so it says only how wide they are.
-_UNNAMED = (DType.bfloat16, DType.complex32, *FLOATS_8)
-_NAMED = {dtype.numpy.str[1:]: dtype for dtype in HELD if dtype not in _UNNAMED}
+UNNAMED = (DType.bfloat16, DType.complex32, *FLOATS_8)
+_NAMED = {dtype.numpy.str[1:]: dtype for dtype in HELD if dtype not in UNNAMED}
 _DESCRIPTION = re.compile(r"(?P<order>[<>|=]?)(?P<code>[VWbiufc](?P<width>\d{1,2}))")
 _LENGTH_BYTES = {b"\x93NUMPY\x01": 2, b"\x93NUMPY\x02": 4, b"\x93NUMPY\x03": 4}  # by format version
 
 
-class _Contents(NamedTuple):
+class Contents(NamedTuple):
     """What the bytes after the header are."""
 
     dtype: DType
@@ -58,10 +58,10 @@ def read_tensor(path: Path, dtype: DType | None = None, shape: Shape | None = No
                 raise CanneryError("is not a regular file")
             with path.open("rb") as file:
                 if is_npy(path):
-                    return _read_elements(file, _npy_contents(file, dtype, shape))
+                    return _read_elements(file, npy_contents(file, dtype, shape))
                 if dtype is None or shape is None:
                     raise CanneryError("a raw file does not say what it holds, so give --dtype and --shape")
-                return _read_elements(file, _Contents(dtype, shape))
+                return _read_elements(file, Contents(dtype, shape))
         except OSError as error:
             raise CanneryError(f"cannot be read: {error.strerror}") from None
 
@@ -80,7 +80,7 @@ def _npy_header(file: BinaryIO) -> tuple[object, bool, Shape]:
     raise DataError("its .npy header is damaged")
 
 
-def _npy_contents(file: BinaryIO, dtype: DType | None, shape: Shape | None) -> _Contents:
+def npy_contents(file: BinaryIO, dtype: DType | None, shape: Shape | None) -> Contents:
     description, is_column_major, stored_shape = _npy_header(file)
     element = _DESCRIPTION.fullmatch(str(description))
     if element is None:
@@ -94,14 +94,14 @@ def _npy_contents(file: BinaryIO, dtype: DType | None, shape: Shape | None) -> _
         stored_shape = stored_shape[:-1]
     elif dtype is not stored:
         holds_bits = stored is None or stored.numpy.kind in "iu"
-        if not (dtype in _UNNAMED and holds_bits and width == dtype.itemsize):
+        if not (dtype in UNNAMED and holds_bits and width == dtype.itemsize):
             raise DataError(f"holds {stored or f'elements of {width} bytes'}, not {dtype}")
     if shape not in (None, stored_shape):
         raise DataError(f"has shape {stored_shape}, not {shape}")
-    return _Contents(dtype, stored_shape, element["order"] == ">", is_column_major)
+    return Contents(dtype, stored_shape, element["order"] == ">", is_column_major)
 
 
-def _read_elements(file: BinaryIO, contents: _Contents) -> Array:
+def _read_elements(file: BinaryIO, contents: Contents) -> Array:
     dtype, shape = contents.dtype, contents.shape
     needed, held = math.prod(shape) * dtype.itemsize, os.fstat(file.fileno()).st_size - file.tell()
     if held != needed:
@@ -130,5 +130,5 @@ def _header_of(array: Array) -> dict[str, Any]:
     dtype, shape = as_dtype(array.dtype), array.shape
     if dtype is DType.complex32:
         dtype, shape = DType.float16, (*shape, 2)
-    description = f"|V{dtype.itemsize}" if dtype in _UNNAMED else dtype.numpy.str
+    description = f"|V{dtype.itemsize}" if dtype in UNNAMED else dtype.numpy.str
     return {"descr": description, "fortran_order": False, "shape": shape}

@@ -12,9 +12,8 @@ from cannery._version import __version__
 from cannery.cli.output import COULD_NOT_START, print_error
 from cannery.model.errors import CanneryError
 
-_MODULES = {name: name for name in ("golden", "check", "opinfo", "export", "layout", "tiling", "show")} | {
-    "list": "list_operators"
-}
+_COMMANDS = ("golden", "compare", "cases", "ttk-plugin", "check", "opinfo", "export", "layout", "tiling", "show")
+_MODULES = {name: name.replace("-", "_") for name in _COMMANDS} | {"list": "list_operators"}
 
 
 def _print_version(wanted: bool) -> None:

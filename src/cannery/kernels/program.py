@@ -49,7 +49,7 @@ class Program:
         self._arguments = self._argument_bytes = 0
         self._temporaries: list[Callable[[], Array]] = []
         self._steps: list[Step] = []
-        self._uses_blas = False
+        self._avoids_openmp = False
 
     def run(self, addresses: list[int]) -> None:
         """Run the steps, given the address of each argument in the order of their declaration."""
@@ -91,12 +91,16 @@ class Program:
     def add_step(self, step: Step) -> None:
         """Run `step` with the address in each slot."""
         self._steps.append(step)
-        if self._uses_blas and isinstance(step, Launch):
+        if self._avoids_openmp and isinstance(step, Launch):
             step.avoid_openmp()
 
     def will_use_blas(self) -> None:
         """Say so before the first step. BLAS has threads of its own, which OpenMP's would starve by spinning."""
-        self._uses_blas = True
+        self.avoid_openmp()
+
+    def avoid_openmp(self) -> None:
+        """Have the steps that follow use only threads that sleep when they are done."""
+        self._avoids_openmp = True
 
     def map(self, formula: Formula, inputs: Sequence[View | float], outputs: Sequence[View]) -> None:
         """outputs = formula(*inputs) at every element. Inputs broadcast to the outputs' shape.

@@ -31,6 +31,12 @@ class Blocking:
     order: Sequence[int]
     stored_shape: Shape
 
+    @property
+    def halves(self) -> list[int]:
+        """The size of each half, in the plain order."""
+        sizes = zip(self.plain_shape, self.block_sizes, strict=True)
+        return [half for size, block in sizes for half in (cdiv(size, block), block)]
+
     def block(self, program: Program, plain: View, blocked: View) -> None:
         """Add the steps that write `plain` into `blocked`, and zeros into its padding. Dtypes may differ."""
         split = self._split(blocked)
@@ -48,10 +54,8 @@ class Blocking:
 
     def _split(self, blocked: View) -> View:
         """The blocked tensor with two axes for each plain one, in the plain order."""
-        sizes = zip(self.plain_shape, self.block_sizes, strict=True)
-        halves = [half for size, block in sizes for half in (cdiv(size, block), block)]
-        stored = blocked.reshape(tuple(halves[half] for half in self.order))
-        return stored.transpose([self.order.index(half) for half in range(len(halves))])
+        stored = blocked.reshape(tuple(self.halves[half] for half in self.order))
+        return stored.transpose([self.order.index(half) for half in range(len(self.halves))])
 
     def _pieces(self, plain: View, split: View) -> Iterator[tuple[View, View]]:
         """Matching views that cover the plain tensor: along each axis, the whole blocks and the last part."""

@@ -1,0 +1,1 @@
+"""Device output against its golden: the verdict by a precision standard, and why."""

@@ -1,0 +1,308 @@
+"""The precision standards. Throughout, `a` is the device's output and `g` the golden."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cannery.cases.comparing.measures import (
+    Grid,
+    alike,
+    count_of,
+    differs,
+    error_of,
+    is_beyond,
+    is_finite,
+    is_same,
+    wide,
+)
+from cannery.cases.comparing.sources import Source
+from cannery.cases.comparing.sweeps import block_of, fold_blocks, on_arrays
+from cannery.kernels.numpy_evaluator import convert
+from cannery.kernels.primitives import max_of, sqrt, sum_of
+from cannery.kernels.values import Value, maximum, where
+from cannery.model.dtypes import DType
+
+_TINY = 1e-7  # keeps a relative error finite at a golden of 0
+
+
+@dataclass
+class Verdict:
+    """What was measured, and a phrase for each limit that it breaks."""
+
+    figures: dict[str, float] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+
+    def hold(self, name: str, value: float, limit: float, *, strictly: bool = False) -> None:
+        self.figures[name] = float(value)
+        if not (value < limit if strictly else value <= limit):
+            self.faults.append(f"the {name.replace('_', ' ')} is {value:.4g}, and the limit {limit:.4g}")
+
+    def hold_share(self, wrong: float, size: int, ptol: float, what: str) -> None:
+        self.figures["failing_share"] = float(wrong / size)
+        if wrong / size > ptol:
+            allowed = f", and {100 * ptol:.4g}% may" if ptol else ""
+            self.faults.append(f"{int(wrong):,} of {size:,} elements ({100 * wrong / size:.3g}%) {what}{allowed}")
+
+    def hold_finite(self, mismatches: float) -> None:
+        if mismatches:
+            self.faults.append(f"nan or inf does not match at {int(mismatches):,} element{'s' * bool(mismatches > 1)}")
+
+
+@dataclass(frozen=True)
+class Rule(ABC):
+    """A standard, with its limits for one dtype."""
+
+    name: str
+    grid: Grid
+
+    @property
+    def limits(self) -> str:
+        """Its limits, as they are printed."""
+        return ""
+
+    @abstractmethod
+    def misses(self, a: Value, g: Value) -> Value:
+        """Which elements count as wrong when a failure is explained."""
+
+    @abstractmethod
+    def judge(self, sources: Sequence[Source]) -> Verdict:
+        """The verdict on the output, the golden and any third result, which are not empty."""
+
+
+@dataclass(frozen=True)
+class Binary(Rule):
+    def misses(self, a: Value, g: Value) -> Value:
+        return differs(*alike(a, g)) if a.is_float else differs(a, g)
+
+    def judge(self, sources: Sequence[Source]) -> Verdict:
+        verdict, (actual, golden) = Verdict(), sources
+        if self.grid.is_float and actual.part is not golden.part:
+            verdict.faults.append(f"bytes of {actual.dtype} cannot equal those of {golden.dtype}")
+        wrong = fold_blocks(sources, lambda a, g: count_of(self.misses(a, g))).sum()
+        verdict.hold_share(wrong, actual.size, 0, "differ")
+        return verdict
+
+
+@dataclass(frozen=True)
+class WithinSteps(Rule):
+    """TTK subtracts 8-bit codes with a wrap, and so passes 1.0 against -1.0. This counts real steps."""
+
+    ulps: float
+    ptol: float
+
+    @property
+    def limits(self) -> str:
+        return f"{self.ulps:g} ULP, ptol {self.ptol:g}"
+
+    def misses(self, a: Value, g: Value) -> Value:
+        return self.grid.ulps(*wide(a, g)) > self.ulps
+
+    def judge(self, sources: Sequence[Source]) -> Verdict:
+        def formula(a: Value, g: Value) -> tuple[Value, ...]:
+            steps = self.grid.ulps(*wide(a, g))
+            return count_of(steps > self.ulps), max_of(steps)
+
+        wrong, worst = fold_blocks(sources, formula)
+        verdict = Verdict({"largest_ulps": float(worst.max())})
+        verdict.hold_share(wrong.sum(), sources[0].size, self.ptol, f"are more than {self.ulps:g} ULP off")
+        return verdict
+
+
+@dataclass(frozen=True)
+class Close(Rule):
+    rtol: float
+    atol: float
+    ptol: float
+    by_modulus: bool
+
+    @property
+    def limits(self) -> str:
+        return f"rtol {self.rtol:.3g}, atol {self.atol:.3g}, ptol {self.ptol:.3g}"
+
+    def misses(self, a: Value, g: Value) -> Value:
+        a, g = alike(a, g)
+        return is_beyond(a, g, self.rtol, self.atol)
+
+    def _complex_misses(self, *parts: Value) -> Value:
+        a, a_imaginary, g, g_imaginary = wide(*parts)
+        both_nan = ((a != a) | (a_imaginary != a_imaginary)) & ((g != g) | (g_imaginary != g_imaginary))
+        error, size = _modulus(error_of(a, g), error_of(a_imaginary, g_imaginary)), _modulus(g, g_imaginary)
+        return ~both_nan & (error > where(is_finite(size), self.atol + self.rtol * size, 0))
+
+    def judge(self, sources: Sequence[Source]) -> Verdict:
+        misses, verdict = self._complex_misses if self.by_modulus else self.misses, Verdict()
+        wrong = fold_blocks(sources, lambda *values: count_of(misses(*values)), by_pairs=self.by_modulus).sum()
+        verdict.hold_share(wrong, sources[0].size // (1 + self.by_modulus), self.ptol, "are out of tolerance")
+        return verdict
+
+
+def _modulus(x: Value, y: Value) -> Value:
+    larger = maximum(abs(x), abs(y))
+    x, y = x / larger, y / larger  # their own squares may overflow
+    return where((larger > 0) & is_finite(larger), larger * sqrt(x * x + y * y), larger)
+
+
+@dataclass(frozen=True)
+class Mixed(Rule):
+    """`mixed` takes its ULP at the worst element's golden, and `mixed_legacy` at 1."""
+
+    rtol: float
+    atol: float
+    ptol: float
+    floor: float
+
+    @property
+    def limits(self) -> str:
+        return f"rtol {self.rtol:.3g}, atol {self.atol:.3g}, ptol {self.ptol:.3g}"
+
+    def _pair(self, a: Value, g: Value) -> tuple[Value, Value]:
+        a, g = alike(a, g)
+        return a, self.grid.overflowed(a, g) if self.name == "mixed" else g
+
+    def misses(self, a: Value, g: Value) -> Value:
+        a, g = self._pair(a, g)
+        step = self.grid.step_at(*wide(g if self.name == "mixed" else g * 0 + 1))
+        is_large = error_of(a, g) > maximum(32 * step.astype(g.dtype), self.floor)
+        return is_beyond(a, g, self.rtol, self.atol) | is_large
+
+    def judge(self, sources: Sequence[Source]) -> Verdict:
+        def formula(a: Value, g: Value) -> tuple[Value, ...]:
+            a, g = self._pair(a, g)
+            error = error_of(a, g)
+            return count_of((error == math.inf) | (error > self.atol + self.rtol * abs(g))), max_of(error)
+
+        verdict, (wrong, errors) = Verdict(), fold_blocks(sources, formula)
+        verdict.hold_share(wrong.sum(), sources[0].size, self.ptol, "are out of tolerance")
+        if errors.max() == math.inf:
+            verdict.hold_finite(
+                fold_blocks(sources, lambda *pair: count_of(error_of(*self._pair(*pair)) == math.inf)).sum()
+            )
+        elif errors.max() <= self.floor:
+            verdict.hold("largest_error", errors.max(), self.floor)
+        else:
+            verdict.hold("largest_error", errors.max(), max(self.floor, 32 * self._ulp(sources, int(errors.argmax()))))
+        return verdict
+
+    def _ulp(self, sources: Sequence[Source], worst_block: int) -> float:
+        at = np.ones(1)
+        if self.name == "mixed":
+            a, g = block_of(sources, worst_block)
+            (errors,) = on_arrays(lambda a, g: error_of(*self._pair(a, g)))(a, g)
+            at = np.clip(g[[errors.argmax()]].astype(np.float64), *self.grid.limits)
+        return float(on_arrays(self.grid.step_at)(convert(at, self.grid.dtype).astype(np.float64))[0][0])
+
+
+def _relative(a: Value, g: Value) -> Value:
+    return abs(a - g) / (abs(g) + _TINY)
+
+
+@dataclass(frozen=True)
+class RelativeError(Rule):
+    threshold: float
+
+    @property
+    def limits(self) -> str:
+        return f"threshold {self.threshold:.3g}"
+
+    def misses(self, a: Value, g: Value) -> Value:
+        a, g = wide(a, g)
+        return ~is_same(a, g) & ~(_relative(a, g) < self.threshold)
+
+    def judge(self, sources: Sequence[Source]) -> Verdict:
+        def formula(a: Value, g: Value) -> tuple[Value, ...]:
+            a, g = wide(a, g)
+            counts = is_finite(a) & is_finite(g)
+            relative = where(counts, _relative(a, g), 0)
+            return count_of(counts), count_of(~counts & ~is_same(a, g)), sum_of(relative), max_of(relative)
+
+        verdict, (pairs, mismatches, total, largest) = Verdict(), fold_blocks(sources, formula)
+        verdict.hold_finite(mismatches.sum())
+        verdict.hold("mean_relative_error", total.sum() / max(pairs.sum(), 1), self.threshold, strictly=True)
+        verdict.hold("largest_relative_error", largest.max(), 10 * self.threshold, strictly=True)
+        return verdict
+
+
+@dataclass(frozen=True)
+class Cosine(Rule):
+    """TTK fails two tensors of zeros, and two with the same nan. Both pass here."""
+
+    rtol: float
+
+    @property
+    def limits(self) -> str:
+        return f"rtol {self.rtol:.3g}"
+
+    def misses(self, a: Value, g: Value) -> Value:
+        a, g = wide(a, g)
+        return is_beyond(a, g, max(self.rtol, 2**-6), 0)
+
+    def judge(self, sources: Sequence[Source]) -> Verdict:
+        scales = [_scale_to_one(source) for source in sources]
+
+        def formula(a: Value, g: Value) -> tuple[Value, ...]:
+            a, g = wide(a, g)
+            counts = is_finite(a) & is_finite(g)
+            x, y = (where(counts, each * scale, 0) for each, scale in zip((a, g), scales, strict=True))
+            return count_of(~counts & ~is_same(a, g)), sum_of(x * y), sum_of(x * x), sum_of(y * y)
+
+        verdict, (mismatches, product, *squares) = Verdict(), fold_blocks(sources, formula).sum(axis=1)
+        verdict.hold_finite(mismatches)
+        lengths = math.sqrt(squares[0] * squares[1]) or math.prod(map(math.sqrt, squares))
+        verdict.hold("cosine_distance", 1 - product / lengths if lengths else float(any(squares)), self.rtol)
+        return verdict
+
+
+def _scale_to_one(source: Source) -> float:
+    """A power of two that keeps the squares of float64 in range. Those of narrower types always are."""
+    if source.part is not DType.float64:
+        return 1.0
+    largest = fold_blocks([source], lambda x: max_of(where(is_finite(x), abs(x), 0))).max()
+    return math.ldexp(1, min(-math.frexp(largest)[1], 1000))
+
+
+@dataclass(frozen=True)
+class CrossCheck(Rule):
+    """The output's errors, as multiples of those of a third result `b`."""
+
+    level: str
+    ratios: tuple[float, float, float]
+    small: float
+    small_atol: float
+    rtol: float
+    atol: float
+
+    @property
+    def limits(self) -> str:
+        return self.level
+
+    def misses(self, a: Value, g: Value) -> Value:
+        a, g = wide(a, g)
+        return is_beyond(a, g, self.rtol, self.atol)
+
+    def judge(self, sources: Sequence[Source]) -> Verdict:
+        def formula(a: Value, g: Value, b: Value) -> tuple[Value, ...]:
+            a, g, b = wide(a, g, b)
+            counts = is_finite(a) & is_finite(g) & is_finite(b)
+            is_large = counts & (abs(g) >= self.small)
+            folds = [count_of(~counts & ~is_same(a, b) & ~(is_same(a, g) & ~is_finite(g))), count_of(is_large)]
+            for each in (a, b):
+                relative, error = where(is_large, _relative(each, g), 0), where(is_large, each - g, 0)
+                small_errors = count_of(counts & ~is_large & (abs(each - g) > self.small_atol))
+                folds += max_of(relative), sum_of(relative), sum_of(error * error), small_errors
+            return tuple(folds)
+
+        verdict, (mismatches, large, *rest) = Verdict(), fold_blocks(sources, formula)
+        verdict.hold_finite(mismatches.sum())
+        count = max(large.sum(), 1)
+        ours, theirs = (
+            (largest.max(), total.sum() / count, math.sqrt(squares.sum() / count), small_errors.sum())
+            for largest, total, squares, small_errors in (rest[:4], rest[4:])
+        )
+        names = "largest_relative_error", "mean_relative_error", "rms_error", "small_value_error"
+        floors, limits = (*[self.small] * 3, 1), (*self.ratios, 2)
+        for name, mine, other, floor, limit in zip(names, ours, theirs, floors, limits, strict=True):
+            verdict.hold(f"{name}_ratio", mine / max(other, floor), limit)
+        return verdict

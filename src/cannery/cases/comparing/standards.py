@@ -1,0 +1,125 @@
+"""Which rule judges an output, and with what limits. docs/comparing.md has the formulas."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+from cannery.cases.comparing import rules
+from cannery.cases.comparing.measures import Grid
+from cannery.cases.comparing.sources import part_of
+from cannery.model.dtypes import COMPLEX, FLOATS, HALVES, SINGLES, WIDE_COMPLEX, DType
+from cannery.model.errors import CanneryError, brief, suggestion
+
+
+class _Limits(NamedTuple):
+    rtol: float
+    atol: float
+    floor: float
+    threshold: float  # of stat_rel_err
+    small: float = math.nan  # this and the next are cross_check's
+    small_atol: float = math.nan
+
+
+_LIMITS = {
+    DType.float16: _Limits(2**-9, 2**-9, 0.1, 2**-10, 2**-11, 2**-16),
+    DType.bfloat16: _Limits(2**-6, 2**-6, 1, 2**-7, 2**-8, 2**-16),
+    **dict.fromkeys((DType.float32, DType.float64), _Limits(2**-10, 2**-16, 0.01, 2**-13, 2**-14, 2**-30)),
+    DType.float8_e4m3fn: _Limits(2**-2, 2**-4, 1, 2**-3),
+    DType.float8_e5m2: _Limits(2**-1, 2**-3, 0.1, 2**-2),
+}
+LEVELS = {"L0": (10, 2, 2), "L1": (5, 1.5, 1.5), "L2": (2, 1.2, 1.2)}
+
+_BYTES = (DType.int8, DType.uint8)
+# Each standard: the dtypes that it judges, and the limits that may be set for it.
+STANDARDS: dict[str, tuple[tuple[DType, ...], tuple[str, ...]]] = {
+    "mixed": (tuple(_LIMITS), ("rtol", "atol", "ptol")),
+    "mixed_legacy": (tuple(_LIMITS), ("rtol", "atol", "ptol")),
+    "stat_rel_err": (tuple(_LIMITS), ("rtol",)),
+    "close": ((*_LIMITS, *COMPLEX), ("rtol", "atol", "ptol")),
+    "cosine": (tuple(_LIMITS), ("rtol",)),
+    "binary": (tuple(DType), ()),
+    "requant": ((*_BYTES, DType.float8_e4m3fn, DType.float8_e5m2, DType.hifloat8), ("ptol",)),
+    "quant": (_BYTES, ("ptol",)),
+    "cross_check": (SINGLES, ("level",)),
+    "ulp": ((*_LIMITS, *COMPLEX), ("ulps", "ptol")),
+}
+_READ_THE_ROW = ("close", "cosine", "requant")
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Limits in place of a standard's own. `ptol` is the share of elements that may fail."""
+
+    rtol: float | None = None
+    atol: float | None = None
+    ptol: float | None = None
+    ulps: float | None = None
+    level: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in self.given.items():
+            if name == "level" and value not in LEVELS:
+                raise CanneryError(f"unknown level {brief(value)}{suggestion(value, LEVELS)}")
+            if name != "level" and not (isinstance(value, int | float) and 0 <= value < math.inf):
+                raise CanneryError(f"{name} must be a number from 0 up, not {brief(value)}")
+
+    @property
+    def given(self) -> dict[str, float | str]:
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) is not None}
+
+
+class Standard:
+    """What the user asks for. Limits with no name choose the first standard that has them."""
+
+    def __init__(self, name: str | None = None, tolerance: Tolerance | None = None, *, has_third: bool = False) -> None:
+        self.tolerance = tolerance or Tolerance()
+        given = self.tolerance.given
+        implied = "cross_check" if has_third or "level" in given else "ulp" if "ulps" in given else "close"
+        self.name = str(name).lower() if name is not None else implied if given or has_third else None
+        if self.name is None:
+            return
+        if self.name not in STANDARDS:
+            raise CanneryError(f"unknown standard {brief(name)}{suggestion(name, STANDARDS)}")
+        for limit in given.keys() - STANDARDS[self.name][1]:
+            raise CanneryError(f"the standard {self.name} has no {limit}")
+        if has_third != (self.name == "cross_check"):
+            raise CanneryError("cross_check needs a third result to measure against (--third), and no other takes one")
+
+    def rule_for(self, dtype: DType, row: Tolerance | None = None) -> rules.Rule:
+        """As in TTK, a dtype that the standard does not judge gets its default, and few rules heed the case's row."""
+        is_asked = self.name is not None and dtype in STANDARDS[self.name][0]
+        name = self.name if self.name and is_asked else _default_for(dtype)
+        given = (row.given if row and name in _READ_THE_ROW else {}) | (self.tolerance.given if is_asked else {})
+        return _rule(name, dtype, given)
+
+
+def _default_for(dtype: DType) -> str:
+    if dtype in _LIMITS:
+        return "mixed"
+    return "close" if dtype in COMPLEX else "requant" if dtype is DType.hifloat8 else "binary"
+
+
+def _rule(name: str, dtype: DType, given: dict[str, float | str]) -> rules.Rule:
+    def limit(key: str, default: float) -> float:
+        return float(given.get(key, default))
+
+    part = part_of(dtype)
+    grid, own = Grid(part), _LIMITS.get(part, _LIMITS[FLOATS[0]])
+    match name:
+        case "mixed" | "mixed_legacy":
+            limits = limit("rtol", own.rtol), limit("atol", own.atol), limit("ptol", 0.01), own.floor
+            return rules.Mixed(name, grid, *limits)
+        case "stat_rel_err":
+            return rules.RelativeError(name, grid, limit("rtol", own.threshold))
+        case "close":
+            usual = 1e-3 if part in HALVES else 1e-4
+            limits = limit("rtol", usual), limit("atol", 1e-8), limit("ptol", usual), dtype in WIDE_COMPLEX
+            return rules.Close(name, grid, *limits)
+        case "cosine":
+            return rules.Cosine(name, grid, limit("rtol", 0.01))
+        case "requant" | "quant" | "ulp":
+            return rules.WithinSteps(name, grid, limit("ulps", 1), limit("ptol", 0.001 if name == "requant" else 0))
+        case "cross_check":
+            level = str(given.get("level", "L1"))
+            return rules.CrossCheck(name, grid, level, LEVELS[level], own.small, own.small_atol, own.rtol, own.atol)
+    return rules.Binary(name, grid)
