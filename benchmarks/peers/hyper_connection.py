@@ -2,7 +2,7 @@ import torch
 
 from benchmarks.peers import peer
 
-_SHAPES = ((512, 4096),)  # of one stream
+_SHAPES = ((512, 4 * 4096),)  # the streams, flattened
 
 
 @peer("HcPreInvRms", shapes=_SHAPES)
@@ -31,7 +31,7 @@ def pre(x, hc_fn, hc_scale, hc_base, hc_sinkhorn_iters, hc_eps, norm_eps):
     return y.to(x.dtype), post, comb
 
 
-@peer("HcPostGrad", shapes=_SHAPES)
+@peer("HcPostGrad", shapes=((512, 4096),))
 def post_grad(dy, x, residual, post, comb):
     wide = dy.float()
     dx, dresidual = post.float().unsqueeze(-2) @ wide, comb.float() @ wide

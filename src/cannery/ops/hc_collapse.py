@@ -137,7 +137,7 @@ def mixes_and_rsqrt(program: Program, flat: View, hc_fn: View, norm_eps: float) 
 
 def _inv_rms(program: Program, x: View, y: View, *, epsilon: float) -> None:
     flat = flattened(program, x)
-    inputs = [flat, float(flat.shape[1]), epsilon]
+    inputs = flat, float(flat.shape[1]), epsilon
     program.reduce(lambda x, count, eps: _inverse_rms(sum_of(x * x), count, eps), inputs, [y], [1])
 
 
@@ -176,8 +176,8 @@ def _pre(
 
 def _sample_ports(sampler: Sampler) -> tuple[dict[str, Sampled], dict[str, object]]:
     """What each port of the family may hold, by name, and the attributes of the gates."""
-    (*tokens, d), hc = sampler.with_rank(2, 3), sampler.choice(4, 1, 3)
-    d, count = max(d, 1), (2 + hc) * hc
+    (*tokens, length), hc = sampler.with_rank(2, 3), sampler.choice(4, 1, 3)
+    d, count = max(length // hc, 1), (2 + hc) * hc
     reach = (hc * d) ** -0.5  # which keeps the gates from saturating
     ports: dict[str, Sampled] = {
         "x": (*tokens, hc, d),

@@ -9,8 +9,9 @@ from cannery.kernels.values import Value, compute_dtype
 from cannery.kernels.views import View
 from cannery.model.dtypes import DType
 from cannery.model.shapes import Shape
+from cannery.ops.hc_sinkhorn import normalise, normalise_back
 
-_ALONG_COLUMNS, _ALONG_ROWS = 0, 1
+_ALONG_ROWS = 1
 
 
 def wide_temporary(program: Program, *shape: int) -> View:
@@ -28,15 +29,6 @@ def _softmax_grad(grad: Value, logit: Value) -> Value:
     return share * (grad - sum_of(grad * share))
 
 
-def _normalised(entry: Value, eps: Value) -> Value:
-    return entry / (sum_of(entry) + eps)
-
-
-def _normalised_grad(grad: Value, entry: Value, eps: Value) -> Value:
-    total = sum_of(entry) + eps
-    return (grad - sum_of(grad * entry) / total) / total
-
-
 def _sigmoid_slope(logit: Value) -> Value:
     return sigmoid(logit) * sigmoid(-logit)
 
@@ -50,7 +42,7 @@ class Gates:
         self._program, self._hc = program, hc
         self._tokens, count = rsqrt.size, base.size
         self._mixes, self._rsqrt = self._tokens_last(mixes, count), self._tokens_last(rsqrt, 1)
-        self._axes = [_ALONG_COLUMNS, *[_ALONG_ROWS, _ALONG_COLUMNS] * (iterations - 1)]
+        self._steps = 2 * iterations - 1  # the softmax stands for the first along the rows
         self._scales, self._logits = wide_temporary(program, count, 1), wide_temporary(program, count, self._tokens)
         self._eps = program.constant(eps, self._logits.dtype)
         for position, part in enumerate(self._parts(self._scales)):
@@ -79,13 +71,12 @@ class Gates:
         program, matrices = self._program, wide_temporary(self._program, kept, self._hc, self._hc, self._tokens)
         logits = self._parts(self._logits)[2]
         program.reduce(lambda logit, eps: _softmax(logit) + eps, [logits, self._eps], [matrices[0]], [_ALONG_ROWS])
-        for step, axis in enumerate(self._axes[:steps]):
-            program.reduce(_normalised, [matrices[step % kept], self._eps], [matrices[(step + 1) % kept]], [axis])
+        normalise(program, matrices, self._eps, steps)
         return matrices
 
     def write(self, post: View, comb: View) -> None:
         """Compute post and comb."""
-        program, hc, steps = self._program, self._hc, len(self._axes)
+        program, hc, steps = self._program, self._hc, self._steps
         program.map(lambda logit: 2 * sigmoid(logit), [self._parts(self._logits)[1]], [self._tokens_last(post, hc)])
         program.copy(self._sinkhorn(steps, 2)[steps % 2], self._tokens_last(comb, hc, hc))
 
@@ -113,7 +104,7 @@ class Gates:
             program.reduce(sum_of, [part], [dscale[position]], range(len(part.shape)))
 
     def _logit_gradients(self, dpre: View, dpost: View, dcomb: View) -> View:
-        program, hc, steps = self._program, self._hc, len(self._axes)
+        program, hc, steps = self._program, self._hc, self._steps
         dlogits = wide_temporary(program, *self._logits.shape)
         logits, targets = self._parts(self._logits), self._parts(dlogits)
         for part, (grad, height) in enumerate(((dpre, 1.0), (dpost, 2.0))):
@@ -124,9 +115,6 @@ class Gates:
             )
         matrices, grads = self._sinkhorn(steps - 1, steps), wide_temporary(program, 2, hc, hc, self._tokens)
         program.copy(self._tokens_last(dcomb, hc, hc), grads[steps % 2])
-        for step, axis in reversed(list(enumerate(self._axes))):
-            program.reduce(
-                _normalised_grad, [grads[(step + 1) % 2], matrices[step], self._eps], [grads[step % 2]], [axis]
-            )
+        normalise_back(program, grads, matrices, self._eps)
         program.reduce(_softmax_grad, [grads[0], logits[2]], [targets[2]], [_ALONG_ROWS])
         return dlogits

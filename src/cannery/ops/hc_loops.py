@@ -27,7 +27,7 @@ def at(tensor: Strided, *index: Value | int) -> Buffer:
     return buffer
 
 
-def sum_of_lanes(k: Builder, vector: Value, lanes: int) -> Value:
+def _sum_of_lanes(k: Builder, vector: Value, lanes: int) -> Value:
     """A vector's lanes, added in pairs."""
     while lanes > 1:
         low, high = k.halves(vector, lanes)
@@ -55,7 +55,7 @@ def dot_products(
                 factor = left[span]
                 for other, total in zip(loaded, totals[row * len(rights) :], strict=False):
                     total.set(multiply_add(factor, other, total.get()))
-        return [sum_of_lanes(k, total.get(), width) for total in totals]
+        return [_sum_of_lanes(k, total.get(), width) for total in totals]
 
     whole = count & -lanes
     return add_products(1, whole, count, add_products(lanes, 0, whole, [ZERO] * (len(lefts) * len(rights))))

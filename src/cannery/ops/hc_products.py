@@ -3,12 +3,13 @@
 BLAS would need the streams widened in memory first, and its threads would fight torch's.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 
-from cannery.kernels.llvm.builder import Buffer, Builder, Span
+from cannery.kernels.llvm.builder import INDEX, Buffer, Builder, Span
 from cannery.kernels.primitives import multiply_add, sum_of
 from cannery.kernels.program import Program
-from cannery.kernels.values import Value, minimum
+from cannery.kernels.values import Value, constant, minimum
 from cannery.kernels.views import View
 from cannery.model.dtypes import DType
 from cannery.model.shapes import cdiv
@@ -20,8 +21,9 @@ _TILE_TOKENS, _TILE_MIXES, _SUM_LANES = 4, 3, 8
 _BLOCK_COLUMNS = 1024
 _ITEM_TOKENS = 16
 
+# The way back.
 _TILE_ROWS = 6
-_STRIP_COLUMNS = 256
+_STRIP_COLUMNS = 512
 _PITCH = _STRIP_COLUMNS + 16  # rows a power of two apart would evict each other
 _BLOCK_TOKENS = 8 * _TILE_ROWS
 _PART_TOKENS = 64 * _BLOCK_TOKENS
@@ -63,7 +65,8 @@ def _project(
 ) -> None:
     """A block of hc_fn's columns serves all of an item's tokens while it is in the cache."""
     widened = [k.local(DType.float32, _BLOCK_COLUMNS) for _ in range(_TILE_TOKENS)]
-    pitch = cdiv(count, _TILE_MIXES) * _TILE_MIXES + 1  # the last of a token's totals is for its squares
+    groups = cdiv(count, _TILE_MIXES)
+    pitch = groups * _TILE_MIXES + 1  # the last of a token's totals is for its squares
     totals = k.local(DType.float64, _ITEM_TOKENS * pitch)
     for item in items:
         start = item * _ITEM_TOKENS
@@ -77,16 +80,17 @@ def _project(
                 rows = [at(flat, token).at(first) for token in _tile(start + top, _TILE_TOKENS, tokens)]
                 for total, square in zip(own, _widen(k, rows, widened, columns), strict=True):
                     total[pitch - 1] += square.astype(DType.float64)
-                turn = k.variable(0)
-                for mix in k.range(0, count, _TILE_MIXES):
+                for group in k.range(0, groups):
+                    mix = group * _TILE_MIXES
                     weights = [at(hc_fn, each).at(first) for each in _tile(mix, _TILE_MIXES, count)]
-                    ahead = top + _TILE_TOKENS + (turn.get() & _TILE_TOKENS - 1)
-                    coming = at(flat, start + (ahead & _ITEM_TOKENS - 1)).at(
-                        first + (ahead >= _ITEM_TOKENS).astype(DType.int64) * _BLOCK_COLUMNS
+                    # Each group fetches one row of the next tile, which after the item's last is in the next block.
+                    block, ahead = k.divmod(
+                        top + _TILE_TOKENS + (group & _TILE_TOKENS - 1), constant(_ITEM_TOKENS, INDEX)
                     )
-                    turn.set(turn.get() + 1)
-                    for n, dot in enumerate(dot_products(k, widened, weights, columns, _SUM_LANES, coming.prefetch)):
-                        own[n // _TILE_MIXES][mix + n % _TILE_MIXES] += dot.astype(DType.float64)
+                    coming = at(flat, start + ahead).at(first + block * _BLOCK_COLUMNS)
+                    dots = dot_products(k, widened, weights, columns, _SUM_LANES, coming.prefetch)
+                    for (total, offset), dot in zip(itertools.product(own, range(_TILE_MIXES)), dots, strict=True):
+                        total[mix + offset] += dot.astype(DType.float64)
         for row in k.range(0, height):
             squares[start + row] = totals[row * pitch + pitch - 1]
             for mix in k.range(0, count):
