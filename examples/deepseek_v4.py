@@ -4,10 +4,10 @@ The model is small and randomly initialised, so nothing is downloaded. Run: pyth
 """
 
 import copy
+import types
 
 import torch
 from transformers import DeepseekV4Config, DeepseekV4ForCausalLM
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from cannery.torch import HyperConnection
 
@@ -25,22 +25,19 @@ def converted(theirs: torch.nn.Module, config: DeepseekV4Config) -> HyperConnect
     return ours
 
 
-class DecoderLayer(GradientCheckpointingLayer):
-    """Their layer mixes the streams back inline, so replacing that step takes a layer of our own."""
-
-    def __init__(self, theirs: torch.nn.Module, config: DeepseekV4Config) -> None:
-        super().__init__()
-        for name, child in theirs.named_children():
-            self.add_module(name, converted(child, config) if name in ("attn_hc", "ffn_hc") else child)
-
-    def forward(self, streams: torch.Tensor, input_ids: torch.Tensor | None = None, **options: object) -> torch.Tensor:
-        streams = self.attn_hc(streams, lambda x: self.self_attn(self.input_layernorm(x), **options)[0])
-        return self.ffn_hc(streams, lambda x: self.mlp(self.post_attention_layernorm(x), input_ids=input_ids))
+def layer_forward(
+    layer: torch.nn.Module, streams: torch.Tensor, input_ids: torch.Tensor | None = None, **options: object
+) -> torch.Tensor:
+    """Their decoder layer mixes the streams back inline, so replacing that step means replacing its `forward`."""
+    streams = layer.attn_hc(streams, lambda x: layer.self_attn(layer.input_layernorm(x), **options)[0])
+    return layer.ffn_hc(streams, lambda x: layer.mlp(layer.post_attention_layernorm(x), input_ids=input_ids))
 
 
 def swap_in(model: DeepseekV4ForCausalLM) -> DeepseekV4ForCausalLM:
     """Replace every hyper-connection. The state dict keeps its keys."""
-    model.model.layers = torch.nn.ModuleList(DecoderLayer(layer, model.config) for layer in model.model.layers)
+    for layer in model.model.layers:
+        layer.attn_hc, layer.ffn_hc = converted(layer.attn_hc, model.config), converted(layer.ffn_hc, model.config)
+        layer.forward = types.MethodType(layer_forward, layer)
     return model
 
 

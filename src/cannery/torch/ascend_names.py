@@ -36,7 +36,8 @@ def _in_blocks(x: Tensor) -> Tensor:
     return x.reshape(batch, cdiv(channels, _C0), 1, math.prod(rest), _C0)
 
 
-def _stride_add(x1: Tensor, x2: Tensor, offset1: int, offset2: int, c1_len: int) -> Any:
+def _stride_add(x1: Tensor, x2: Tensor, *scalars: float) -> Any:
+    offset1, offset2, c1_len = map(torch.sym_int, scalars)  # torch_npu also truncates floats
     if min(x1.dim(), x2.dim()) < 2 or x1.shape[2:] != x2.shape[2:]:
         with about("npu_stride_add"):
             raise ShapeError(
