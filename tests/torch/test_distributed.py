@@ -1,5 +1,6 @@
 import os
 from datetime import timedelta
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,10 +9,10 @@ import torch.distributed as dist
 
 import cannery
 from cannery import AttrError, CanneryError, DTypeError, ShapeError, ops
-from cannery.runtime.groups import find_group
+from cannery.runtime import groups
 from cannery.torch import register_group
 from tests.ops.test_notify_dispatch import ranks_for
-from tests.support import assert_same, random_array, run_python
+from tests.support import assert_same, random_array
 from tests.torch.ranks import DIED, assert_all_refused, started
 
 SUM = {"reduction": "sum", "group": "hccl_world_group"}
@@ -119,7 +120,7 @@ def test_run_ranks_stays_in_its_process(ranks):
 
 
 def gather_text(rank):
-    return find_group("ep").all_gather("ab" * 1000 * rank)
+    return groups.find_group("ep").all_gather("ab" * 1000 * rank)
 
 
 def test_gathered_items_may_differ_in_length(ranks):
@@ -228,17 +229,13 @@ def test_one_process_is_alone_in_any_group(tmp_path):
             assert_same(ranks.run(call_own, [(ONES, SUM | {"group": name})])[0], ONES)
 
 
-def test_several_ranks_without_cannery_torch_are_not_taken_for_one():
-    code = """
-        import numpy as np, torch.distributed as dist, cannery
-        from torch.testing._internal.distributed.fake_pg import FakeStore
-        dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=2)
-        try:
-            cannery.ops.hcom_all_reduce(np.ones(2, np.float32), reduction="sum", group="hccl_world_group")
-        except cannery.CanneryError as error:
-            print(error)
-    """
-    assert "import cannery.torch" in run_python(code)
+def reduce_as_before_the_import(rank):
+    with mock.patch.object(groups, "_find_processes", groups._require_one_process):
+        return ops.hcom_all_reduce(ONES, **SUM)
+
+
+def test_several_ranks_without_cannery_torch_are_not_taken_for_one(ranks):
+    assert_all_refused(ranks.attempt(reduce_as_before_the_import), "import cannery.torch")
 
 
 @pytest.mark.parametrize(("name", "message"), [("", "the name must be"), ("ep", "must be a ProcessGroup")])
