@@ -1,6 +1,7 @@
 """Shapes, and the arithmetic of sizes that may be unknown.
 
-Rules here only compare and combine sizes, never convert them, so torch's symbolic sizes pass through.
+Rules here only compare and combine sizes, never convert them, so torch's symbolic sizes pass through. torch keeps
+a graph only for sizes that answer each comparison alike, so a rule compares two sizes only to refuse a call.
 """
 
 import numbers
@@ -21,6 +22,30 @@ MAX_RANK = 25
 def cdiv(dividend: int, divisor: int) -> int:
     """Division that rounds up."""
     return (dividend + divisor - 1) // divisor
+
+
+def larger(first: Any, second: Any) -> Any:
+    """`max` of two sizes, with no comparison if one is symbolic."""
+    if isinstance(first, int):
+        first, second = second, first
+    return first.__sym_max__(second) if hasattr(first, "__sym_max__") else max(first, second)
+
+
+def smaller(first: Any, second: Any) -> Any:
+    """`min` of two sizes, with no comparison if one is symbolic."""
+    if isinstance(first, int):
+        first, second = second, first
+    return first.__sym_min__(second) if hasattr(first, "__sym_min__") else min(first, second)
+
+
+def surely(condition: Any) -> bool:
+    """The condition, but False if it is about a size that depends on a tensor's values, and so is open in a trace."""
+    return bool(condition.node.guard_or_false("", 0) if hasattr(condition, "node") else condition)
+
+
+def holds(requirement: Any) -> bool:
+    """Whether it is met. If a trace cannot know, torch takes it as given and checks it when the graph runs."""
+    return bool(requirement.node.expect_true("", 0) if hasattr(requirement, "node") else requirement)
 
 
 def as_shape(sizes: object) -> Shape:
@@ -57,6 +82,7 @@ def with_rank(port: str, shape: Shape, rank: int, meaning: str) -> Shape:
 
 def as_axis(meaning: str, axis: int, rank: int) -> int:
     """An axis counted from the front. A negative one counts from the end."""
+    axis = int(axis)  # unlike a size, it cannot stay symbolic
     if not -rank <= axis < rank:
         allowed = f"from {-rank} to {rank - 1}" if rank else "none"
         raise AttrError(f"{meaning} is {axis}, but a tensor of rank {rank} has the axes {allowed}")
@@ -98,7 +124,7 @@ def common_size(meaning: str, **sizes: int) -> int:
         return UNKNOWN
     first_port, first_size = known[0]
     for port, size in known[1:]:
-        if size != first_size:
+        if not holds(size == first_size):
             raise ShapeError(f"{meaning} is {first_size} in {first_port} but {size} in {port}; they must be equal")
     return first_size
 
@@ -109,9 +135,9 @@ def broadcast(**shapes: Shape) -> Shape:
         return UNKNOWN_RANK
     result = []
     for sizes in zip_longest(*(reversed(shape) for shape in shapes.values()), fillvalue=1):
-        stretched = [size for size in sizes if size != 1]
+        stretched = [size for size in sizes if not surely(size == 1)]
         known = [size for size in stretched if size != UNKNOWN]
-        if any(size != known[0] for size in known[1:]):
+        if not all(holds(size == known[0]) for size in known[1:]):
             ports = " and ".join(f"{port} {shape}" for port, shape in shapes.items())
             raise ShapeError(f"{ports} do not broadcast: counted from the end, sizes must be equal or 1")
         result.append((known or stretched or [1])[0])

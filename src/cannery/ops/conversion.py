@@ -18,7 +18,7 @@ _COLUMNS: list[Choices] = [
 
 
 def _target(x: TensorSpec, *, dst_type: int) -> DType:
-    dtype = _BY_CODE.get(dst_type)
+    dtype = _BY_CODE.get(int(dst_type))
     if dtype is None or dtype not in HELD:
         meaning = "is no dtype's code" if dtype is None else f"is {dtype}, and Cannery cannot hold that"
         codes = ", ".join(f"{code} ({each})" for code, each in _BY_CODE.items() if each in HELD)

@@ -130,6 +130,6 @@ class Geometry:
 
 def four_from(least: int, name: str, attrs: Mapping[str, Any]) -> Shape:
     """An attribute that must hold four numbers, none below `least`."""
-    if len(attrs[name]) != 4 or min(attrs[name]) < least:
+    if len(attrs[name]) != 4 or any(number < least for number in attrs[name]):
         raise AttrError(f"{name} is {brief(attrs[name])}, but must be four numbers from {least} up")
     return tuple(attrs[name])

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import cast
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def _filled_shape(dims: TensorSpec, value: TensorSpec) -> Shape:
     check_one_element(value=value.shape)
     if dims.integers is None:
         return unknown_sizes(count)
-    if min(dims.integers, default=0) < 0:
+    if any(size < 0 for size in dims.integers):
         raise ShapeError(f"dims is {dims.integers}, but must hold sizes from 0 up")
     return dims.integers
 
@@ -79,21 +80,22 @@ def const(program: Program, y: View, value: Array) -> None:
 def _number(spec: TensorSpec) -> float:
     """A one-element input as a Python int or float, which holds it exactly."""
     assert spec.value is not None
-    return int(spec.value.item()) if spec.dtype in INTEGERS else float(spec.value.item())
+    return spec.integers[0] if spec.dtype in INTEGERS and spec.integers else float(spec.value.item())
 
 
 def _range_length(start: float, limit: float, delta: float, is_closed: bool) -> int:
     given = f"start is {start}, limit {limit} and delta {delta}"
-    if not all(map(math.isfinite, (start, limit, delta))):
+    floats = [number for number in (start, limit, delta) if isinstance(number, float)]
+    if not all(map(math.isfinite, floats)):
         raise DataError(f"{given}, but all must be finite")
-    if delta == 0 or (limit != start and (limit > start) != (delta > 0)):
+    if delta == 0 or (limit < start if delta > 0 else limit > start):
         raise DataError(f"{given}, but delta must not be 0, and must lead from start toward limit")
     distance = limit - start
-    steps = distance / delta
-    if steps >= _MAX_LENGTH:
+    steps = distance / delta if floats else distance // delta
+    if isinstance(steps, int | float) and steps >= _MAX_LENGTH:  # a symbolic size is left unbounded
         raise DataError(f"{given}, which makes more elements than any memory holds")
-    if isinstance(distance, int) and isinstance(delta, int):
-        return distance // delta + 1 if is_closed else -(-distance // delta)
+    if not floats:
+        return cast(int, steps + 1 if is_closed else -(-distance // delta))
     return math.floor(steps) + 1 if is_closed else max(math.ceil(steps), int(limit != start))  # steps may underflow
 
 

@@ -62,8 +62,8 @@ def attribute_sibling(
     moved = [port for port in ports if port != "x"]
 
     def call(hook: Any, before: Sequence[object], x: TensorSpec, after: Sequence[object], given: dict[str, Any]) -> Any:
-        arrays = {port: np.array(given.pop(port), np.int64) for port in moved}
-        inputs = {port: TensorSpec(array.shape, array.dtype, value=array) for port, array in arrays.items()} | {"x": x}
+        arrays = {port: np.array(given.pop(port), object) for port in moved}  # objects, as they may be symbolic
+        inputs = {port: TensorSpec(array.shape, DType.int64, value=array) for port, array in arrays.items()} | {"x": x}
         return call_hook(hook, [*before, *(inputs[port] for port in ports), *after], given)
 
     def shape(x: TensorSpec, **given: Any) -> Any:

@@ -37,7 +37,7 @@ def _padded_size(axis: int, size: int, margins: Margins, mode: str) -> int:
     if size == UNKNOWN:
         return UNKNOWN
     given = f"paddings is {margins} on axis {axis}, of length {size}"
-    if (widest := _widest_margin(mode, size)) is not None and max(margins) > widest:
+    if (widest := _widest_margin(mode, size)) is not None and any(margin > widest for margin in margins):
         raise ShapeError(f"{given}, but mode {mode} can add at most {widest} to a side")
     if size + sum(margins) < 0:
         raise ShapeError(f"{given}, which crops more than there is")

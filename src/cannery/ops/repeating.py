@@ -9,7 +9,7 @@ from cannery.kernels.llvm.builder import CACHE_LINE, Buffer, Builder
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value, minimum
 from cannery.kernels.views import View
-from cannery.model.dtypes import FLOATS_8, HELD, INDEX, SINGLES, DType
+from cannery.model.dtypes import FLOATS_8, HELD, INDEX, SINGLES, Array, DType
 from cannery.model.errors import DataError, ShapeError
 from cannery.model.shapes import UNKNOWN, UNKNOWN_RANK, Shape, cdiv, common_size
 from cannery.model.tensor_spec import TensorSpec
@@ -34,7 +34,7 @@ def _broadcast_shape(x: TensorSpec, shape: TensorSpec) -> Shape:
         return unknown_sizes(count)
     sizes = unknown_sizes(count) if x.rank is None else _with_leading_ones(x.shape, count)
     pairs = list(zip(sizes, wanted, strict=True))
-    if any(new < -1 or (new != -1 and old not in (1, new, UNKNOWN)) for old, new in pairs):
+    if any(new < -1 or (new != -1 and old not in (1, UNKNOWN, new)) for old, new in pairs):
         raise ShapeError(
             f"x {x.shape} does not broadcast to shape {wanted}: "
             "counted from the end, each size of x must be 1 or the new one, for which -1 may stand"
@@ -66,7 +66,7 @@ def _counts_and_sizes(x: TensorSpec, multiples: Shape) -> list[tuple[int, int]]:
 
 def _tiled_shape(x: TensorSpec, multiples: TensorSpec) -> Shape:
     entries, counts = entry_count("multiples", multiples), multiples.integers
-    if counts and min(counts) < 0:
+    if any(count < 0 for count in counts or ()):
         raise ShapeError(f"multiples is {counts}, but must hold counts from 0 up")
     if x.rank is None or entries == UNKNOWN:
         return UNKNOWN_RANK
@@ -108,13 +108,18 @@ def _repeated_shape(x: TensorSpec, repeat_times: TensorSpec) -> Shape:
     if x.rank == 0 or entries == 0:
         raise ShapeError(f"x has shape {x.shape} and repeat_times {repeat_times.shape}, but both need at least one row")
     common_size("the number of rows", x=UNKNOWN if x.rank is None else x.shape[0], repeat_times=entries)
-    if counts is not None and counts.min() < 0:
+    rows = UNKNOWN if counts is None else _total(counts)
+    return UNKNOWN_RANK if x.rank is None else (rows, *x.shape[1:])
+
+
+def _total(counts: Array) -> int:
+    if (counts < 0).any():
         raise DataError(f"repeat_times holds {counts.min()}, but must hold counts from 0 up")
-    if counts is not None and counts.sum(dtype=np.float64) > _MAX_ROWS:
+    if counts.dtype == object:  # symbolic sizes
+        return sum(counts.flat)
+    if counts.sum(dtype=np.float64) > _MAX_ROWS:
         raise DataError("repeat_times adds up to more rows than any memory holds")
-    if x.rank is None:
-        return UNKNOWN_RANK
-    return (UNKNOWN if counts is None else int(counts.sum(dtype=np.int64)), *x.shape[1:])
+    return int(counts.sum(dtype=np.int64))
 
 
 def _sample_repeat(sampler: Sampler) -> Sample:

@@ -7,7 +7,7 @@ from cannery.kernels.program import Program
 from cannery.kernels.views import View
 from cannery.model.dtypes import FLOATS_8, HELD, INDEX, INTEGERS, DType
 from cannery.model.errors import AttrError, ShapeError
-from cannery.model.shapes import MAX_RANK, UNKNOWN, UNKNOWN_RANK, Shape, as_axes, as_axis, is_known
+from cannery.model.shapes import MAX_RANK, UNKNOWN, UNKNOWN_RANK, Shape, as_axes, as_axis, holds, is_known, surely
 from cannery.model.tensor_spec import TensorSpec
 from cannery.ops.declare import operator
 from cannery.ops.moving import (
@@ -47,15 +47,15 @@ def _changed_axes(rank: int, axis: int, num_axes: int) -> slice:
     start = as_axis("axis, which may also name the end,", axis, rank + 1)
     if not -1 <= num_axes <= rank - start:
         raise AttrError(f"num_axes is {num_axes}, but from axis {start} of {rank} it must be -1 to {rank - start}")
-    return slice(start, rank if num_axes == -1 else start + num_axes)
+    return slice(start, rank if num_axes == -1 else start + int(num_axes))
 
 
 def _new_sizes(x: TensorSpec, old: Shape, wanted: Shape) -> Shape:
     """`wanted`, with its 0s and its -1 worked out from the `old` sizes that it replaces."""
-    if min(wanted, default=0) < -1 or wanted.count(-1) > 1:
+    if any(size < -1 for size in wanted) or wanted.count(-1) > 1:
         raise ShapeError(f"shape is {wanted}, but must hold sizes from 0 up, and at most one -1")
     sizes = wanted
-    if 0 in wanted and 0 not in x.shape:
+    if any(surely(size == 0) for size in wanted) and 0 not in x.shape:
         if not is_known(x.shape):  # x may yet be empty
             return tuple(size or UNKNOWN for size in wanted)
         if 0 in wanted[len(old) :]:
@@ -66,7 +66,7 @@ def _new_sizes(x: TensorSpec, old: Shape, wanted: Shape) -> Shape:
     total, given = math.prod(old), math.prod(size for size in sizes if size != -1)
     if -1 in sizes and given == 0:
         raise ShapeError(f"shape is {wanted}, but beside a size of 0 a -1 could be anything; give its size")
-    if total % given != 0 if -1 in sizes else total != given:
+    if not holds(total % given == 0 if -1 in sizes else total == given):
         raise ShapeError(f"shape is {wanted}, but must hold the {total} elements of {old}")
     return tuple(total // given if size == -1 else size for size in sizes)
 

@@ -6,7 +6,7 @@ from cannery.kernels.program import Program
 from cannery.kernels.views import View
 from cannery.model.dtypes import FLOATS_8, HELD, INDEX, SINGLES, DType
 from cannery.model.errors import AttrError, ShapeError
-from cannery.model.shapes import MAX_RANK, UNKNOWN, UNKNOWN_RANK, Shape, cdiv, common_size
+from cannery.model.shapes import MAX_RANK, UNKNOWN, UNKNOWN_RANK, Shape, cdiv, common_size, larger, smaller
 from cannery.model.tensor_spec import TensorSpec
 from cannery.ops.declare import operator
 from cannery.ops.moving import attribute_sibling, common_rank, entry_count, held_except, unknown_sizes
@@ -20,7 +20,7 @@ _WHOLE = slice(None)
 
 
 def _window_length(axis: int, length: int, offset: int, size: int) -> int:
-    if offset < 0 or size < -1 or UNKNOWN != length < offset + max(size, 0):
+    if offset < 0 or size < -1 or UNKNOWN != length < offset + larger(size, 0):
         raise ShapeError(
             f"offsets has {offset} and size has {size} for axis {axis}, of length {length}, "
             "but the window must lie inside x; only a size may be -1, for the rest of the axis"
@@ -72,7 +72,7 @@ def _index(
     picks: list[Pick] = []
     ellipsis = None
     for entry, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
-        marks = {name.removesuffix("_mask") for name, mask in masks.items() if mask >> entry & 1}
+        marks = {name.removesuffix("_mask") for name, mask in masks.items() if int(mask) >> entry & 1}
         if "ellipsis" in marks:
             if ellipsis is not None:
                 raise AttrError(f"ellipsis_mask is {masks['ellipsis_mask']}, but may mark only one entry")
@@ -97,11 +97,11 @@ def _slice_length(size: int, pick: slice) -> int:
     low, high = (0, size) if pick.step > 0 else (-1, size - 1)
 
     def clamped(bound: int | None, default: int) -> int:
-        return default if bound is None else min(max(bound + size if bound < 0 else bound, low), high)
+        return default if bound is None else smaller(larger(bound + size if bound < 0 else bound, low), high)
 
     if pick.step > 0:
-        return cdiv(max(clamped(pick.stop, high) - clamped(pick.start, low), 0), pick.step)
-    return cdiv(max(clamped(pick.start, high) - clamped(pick.stop, low), 0), -pick.step)
+        return cdiv(larger(clamped(pick.stop, high) - clamped(pick.start, low), 0), pick.step)
+    return cdiv(larger(clamped(pick.start, high) - clamped(pick.stop, low), 0), -pick.step)
 
 
 def _strided_shape(x: TensorSpec, begin: TensorSpec, end: TensorSpec, strides: TensorSpec, **masks: int) -> Shape:

@@ -45,9 +45,10 @@ def _share_cache_lines(pieces: Sequence[View]) -> bool:
     return stride != 1 or run * pieces[0].dtype.itemsize <= _SHORT_RUN_BYTES
 
 
-def _check_count(attr: str, count: int, least: int = 1) -> None:
+def _checked_count(attr: str, count: int, least: int = 1) -> int:
     if not least <= count <= MAX_PIECES:
         raise AttrError(f"{attr} is {count}, but must be from {least} to {MAX_PIECES:,}")
+    return int(count)  # the number of outputs cannot stay symbolic
 
 
 def _split_axis(x: TensorSpec, split_dim: TensorSpec) -> int | None:
@@ -68,7 +69,7 @@ def _cut(program: Program, x: View, split_dim: TensorSpec, y: list[View]) -> Non
 
 
 def _equal_shapes(split_dim: TensorSpec, x: TensorSpec, num_split: int) -> list[Shape]:
-    _check_count("num_split", num_split)
+    num_split = _checked_count("num_split", num_split)
     axis = _split_axis(x, split_dim)
     if axis is None:
         return [unknown_sizes(x.rank)] * num_split
@@ -110,11 +111,11 @@ attribute_sibling(
 
 
 def _listed_shapes(x: TensorSpec, size_splits: TensorSpec, split_dim: TensorSpec, num_split: int) -> list[Shape]:
-    _check_count("num_split", num_split)
+    num_split = _checked_count("num_split", num_split)
     if (count := entry_count("size_splits", size_splits, MAX_PIECES)) not in (num_split, UNKNOWN):
         raise ShapeError(f"size_splits has {count} entries, but num_split is {num_split}; they must be equal")
     axis, lengths = _split_axis(x, split_dim), size_splits.integers
-    if lengths is not None and (min(lengths) < -1 or lengths.count(-1) > 1):
+    if lengths is not None and (any(length < -1 for length in lengths) or lengths.count(-1) > 1):
         raise ShapeError(f"size_splits is {brief(lengths)}, but must hold lengths from 0 up, and at most one -1")
     if axis is None:
         return [unknown_sizes(x.rank)] * num_split
@@ -157,7 +158,7 @@ attribute_sibling("SplitV", held_except(DType.bool), {"size_splits": list[int], 
 
 
 def _unpacked_shapes(x: TensorSpec, num: int, axis: int) -> list[Shape]:
-    _check_count("num", num, least=0)
+    num = _checked_count("num", num, least=0)
     if x.rank is None:
         return [x.shape] * num
     axis = as_axis("axis", axis, x.rank)
@@ -195,19 +196,19 @@ def _joined_shapes(
     x: TensorSpec, concat_size: Sequence[int], slice_begin: Sequence[int], silce_size: Sequence[int], concat_num: int
 ) -> list[Shape]:
     rows, columns = with_rank("x", x.shape, 2, "a matrix")
-    _check_count("concat_num", concat_num)
+    _checked_count("concat_num", concat_num)
     if len(concat_size) != concat_num or min(concat_size) < 0:
         raise AttrError(
             f"concat_size is {brief(concat_size)}, but must hold concat_num ({concat_num}) counts from 0 up"
         )
-    _check_count("the sum of concat_size", sum(concat_size), least=0)
+    _checked_count("the sum of concat_size", sum(concat_size), least=0)
     if not len(slice_begin) == len(silce_size) == sum(concat_size):
         raise AttrError(
             f"slice_begin has {len(slice_begin)} entries and silce_size {len(silce_size)}, "
             f"but each needs {sum(concat_size)}, the sum of concat_size"
         )
     for begin, size in zip(slice_begin, silce_size, strict=True):
-        if min(begin, size) < 0 or UNKNOWN != columns < begin + size:
+        if begin < 0 or size < 0 or UNKNOWN != columns < begin + size:
             raise ShapeError(f"slice_begin has {begin} and silce_size {size}, but the columns must lie in x {x.shape}")
     return [(rows, sum(silce_size[group])) for group in _groups(concat_size)]
 

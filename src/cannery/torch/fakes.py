@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map_only
 
 from cannery.model.dtypes import DType
-from cannery.model.errors import about
+from cannery.model.errors import CanneryError, about
 from cannery.model.shapes import UNKNOWN
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.api import infer
@@ -14,8 +15,6 @@ from cannery.runtime.arguments import integer_dtype
 from cannery.runtime.structure import flatten, map_ports
 from cannery.runtime.torch_tensors import torch_dtype
 from cannery.torch.schemas import Schema
-
-_FLOATS = (float, torch.SymFloat)
 
 
 def fake_call(schema: Schema, /, *arguments: Any, **keywords: Any) -> Any:
@@ -25,22 +24,24 @@ def fake_call(schema: Schema, /, *arguments: Any, **keywords: Any) -> Any:
     def spec_of(name: str, given: Any) -> Any:
         if isinstance(given, torch.Tensor):
             return TensorSpec(given.shape, given.dtype)
-        if not schema.takes_integers(name):
-            return given if isinstance(given, tuple) else float(given) if isinstance(given, _FLOATS) else int(given)
         numbers = given if isinstance(given, tuple) else (given,)
+        if not all(type(number) in (int, torch.SymInt) for number in numbers):
+            return tree_map_only((torch.SymInt, torch.SymFloat), float, given)
         values = np.fromiter(numbers, object, len(numbers))  # any other dtype would pin a symbolic size to its example
         values = values if isinstance(given, tuple) else values.reshape(())
         return TensorSpec(values.shape, integer_dtype(operator, name), value=values)
 
+    devices = [each.device for each in flatten(inputs) if isinstance(each, torch.Tensor)] or [torch.device("cpu")]
     with about(operator.name):
+        if len({each.type == "meta" for each in devices}) > 1:  # torch sends such a call here, though it is no trace
+            raise CanneryError("got tensors on the meta device, which have no data, together with others")
         specs = infer(
             operator.name, map_ports(spec_of, inputs), schema.attrs(keywords), formats=schema.formats(keywords)
         )
-    device = next((each.device for each in flatten(inputs) if isinstance(each, torch.Tensor)), "cpu")
     fresh = {port.name: specs.get(port.name) for port in schema.results}
-    return schema.returned(map_ports(lambda _, spec: _empty(spec.shape, spec.dtype, device), fresh))
+    return schema.returned(map_ports(lambda _, spec: _empty(spec.shape, spec.dtype, devices[0]), fresh))
 
 
-def _empty(shape: tuple[Any, ...], dtype: DType, device: torch.device | str) -> torch.Tensor:
+def _empty(shape: tuple[Any, ...], dtype: DType, device: torch.device) -> torch.Tensor:
     sizes = [torch.library.get_ctx().new_dynamic_size() if size == UNKNOWN else size for size in shape]
     return torch.empty(sizes, dtype=torch_dtype(dtype), device=device)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from cannery.model.attrs import bind_attrs
 from cannery.model.errors import DTypeError, about, brief
@@ -16,19 +17,13 @@ from cannery.runtime.arguments import inputs_of, tags_of
 from cannery.runtime.arrays import read
 from cannery.runtime.functions import function_for
 from cannery.runtime.structure import ByPort, flatten, in_port_order, map_ports
-from cannery.runtime.torch_tensors import needs_gradient
+from cannery.runtime.torch_tensors import is_watched, needs_gradient
 from cannery.torch.autograd import autograd_kernel
 from cannery.torch.fakes import fake_call
 from cannery.torch.schemas import Schema, has_schema
 
 _LIBRARY = torch.library.Library("cannery", "FRAGMENT")  # type: ignore[no-untyped-call]
 _SYMBOLS = (torch.SymInt, torch.SymFloat)
-
-
-def is_watched() -> bool:
-    return bool(
-        torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active() or torch._C._is_tracing()
-    )
 
 
 def register_operators() -> None:
@@ -65,11 +60,16 @@ def _kernel(schema: Schema) -> Callable[..., Any]:
 
     def run(*arguments: Any, **keywords: Any) -> Any:
         if not has_data:  # the result would be NumPy's
-            arguments = tuple(map(torch.from_numpy, flatten(inputs_of(operator, schema.inputs(arguments)))))
+            with about(operator.name):
+                arguments = tuple(map(torch.from_numpy, flatten(inputs_of(operator, schema.inputs(arguments)))))
         if "formats" in keywords:
             with about(operator.name):
                 keywords["formats"] = schema.formats(keywords)
-        results = function(*arguments, **keywords)
+        if is_watched() or (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
+            with torch.no_grad(), _disable_current_modes():  # or the function would send the call back here
+                results = function(*arguments, **keywords)
+        else:
+            results = function(*arguments, **keywords)
         if returns_all:
             return results
         return schema.returned(dict(zip(outputs, [results] if len(outputs) == 1 else results, strict=True)))

@@ -29,7 +29,7 @@ def _cast(grad: Tensor, *, dtypes: dict[str, torch.dtype]) -> Gradients:
 
 @gradient_of("Reshape", "Unsqueeze", "ExpandDims", "Squeeze")
 def _reshape(grad: Tensor, *, shapes: Shapes) -> Gradients:
-    return {"x": grad.reshape(shapes["x"])}
+    return {"x": OPS.reshape(grad, shapes["x"])}  # torch's own would tie a graph to how the sizes divide one another
 
 
 @gradient_of("Transpose", "TransposeD")

@@ -1,0 +1,68 @@
+"""Every registered operator, on calls from its sampler: torch's own checks, and one result by every route."""
+
+import pytest
+import torch
+
+import cannery
+import cannery.torch
+from cannery.runtime.structure import flatten
+from tests.torch.sampled import OPERATORS, as_tensor, has_blocked_matrix, tensors_in, torch_call
+
+SHAPES = [(3, 4), (2, 3, 5), (0, 3), ()]
+QUICK_CHECKS = ("test_schema", "test_autograd_registration", "test_faketensor")
+# Compiling is slow, so it is checked for one operator of each kind of schema and of rule.
+COMPILED = [
+    *("HcPost", "StrideAdd", "CoalesceSparse", "NotifyDispatch", "ApplyAdamD", "BNTrainingUpdate", "AddN"),
+    *("SplitV", "DynamicStitch", "Range", "LayerNorm", "BNTrainingUpdateV3", "SoftmaxV2", "PadV3"),
+]
+
+
+def opcheck(name, seed, checks):
+    column, shape = OPERATORS[name].columns()[0], SHAPES[(seed or 0) % len(SHAPES)]
+    call = torch_call(name, column, shape, seed, needs_gradients=cannery.torch.is_differentiable(name))
+    # opcheck adds up the outputs in place, and so cannot differentiate an operator whose first one holds integers.
+    if has_blocked_matrix(name, call) or (name == "CoalesceSparse" and checks != QUICK_CHECKS):
+        call = torch_call(name, column, shape, seed)
+    results = torch.library.opcheck(call.overload, tuple(call.arguments), call.keywords, test_utils=checks)
+    assert results == dict.fromkeys(checks, "SUCCESS")
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_the_registration_is_right(name):
+    opcheck(name, None, QUICK_CHECKS)
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiling_changes_neither_results_nor_gradients(name):
+    opcheck(name, None, ("test_aot_dispatch_dynamic",))
+
+
+def contents(tensors):
+    return [(each.dtype, each.shape, each.detach().flatten().clone().view(torch.uint8).tolist()) for each in tensors]
+
+
+def check_routes(name, column, shape, seed):
+    operator, call = OPERATORS[name], torch_call(name, column, shape, seed)
+    function, sample = getattr(cannery.ops, operator.function_name), call.sample
+    keywords = sample.attrs | ({"formats": sample.formats} if "formats" in call.keywords else {})
+
+    def through_function(*, needs_gradients):
+        arguments = torch_call(name, column, shape, seed, needs_gradients=needs_gradients).arguments
+        results = function(*arguments, **keywords)
+        by_port = dict(
+            zip(operator.definition.outputs, results if isinstance(results, tuple) else [results], strict=True)
+        )
+        fresh = {port: held for port, held in by_port.items() if port not in operator.definition.inputs}
+        return contents(tensors_in(arguments) + (flatten(fresh) if name != "Range" else [as_tensor(results)]))
+
+    results = tensors_in(call())
+    expected = contents(tensors_in(call.arguments) + results)
+    assert through_function(needs_gradients=False) == expected
+    if not operator.changed_inputs:
+        assert through_function(needs_gradients=True) == expected
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_cannery_ops_and_torch_ops_agree(name):
+    for seed, shape in ((None, SHAPES[0]), (2, SHAPES[2])):
+        check_routes(name, OPERATORS[name].columns()[0], shape, seed)
