@@ -46,7 +46,7 @@ _named: dict[str, weakref.ref[dist.ProcessGroup]] = {}
 class TorchRanks:
     """The ranks of a process group. All goes by all-to-all, so each rank notices for itself when another dies."""
 
-    def __init__(self, group: dist.ProcessGroup) -> None:
+    def __init__(self, group: object) -> None:
         if not isinstance(group, dist.ProcessGroup):
             raise CanneryError(f"the group must be a ProcessGroup that this process belongs to, not {brief(group)}")
         try:
@@ -135,18 +135,17 @@ class TorchRanks:
         return [row.tobytes() for row in self.stack(np.frombuffer(message[:length].ljust(length), np.uint8))]
 
 
-def register_group(name: str, process_group: dist.ProcessGroup) -> None:
+def register_group(name: str, process_group: dist.ProcessGroup | int) -> None:
     """Let NotifyDispatch's `comm_group` and HcomAllReduce's `group` name a torch.distributed process group.
 
     Each member registers it under the same name, which replaces any earlier group of that name. On a process that
-    `new_group` left out, this does nothing. "hccl_world_group" is the default group and needs no registering.
+    `new_group` left out, and so gave a number, this does nothing. "hccl_world_group" needs no registering.
     """
     with about("register_group"):
         if not (isinstance(name, str) and name):
             raise CanneryError(f"the name must be a string such as 'ep', not {brief(name)}")
         if process_group != dist.GroupMember.NON_GROUP_MEMBER:
-            TorchRanks(process_group)  # refuses what is no live group
-            _named[name] = weakref.ref(process_group)
+            _named[name] = weakref.ref(TorchRanks(process_group).group)
 
 
 def _find(name: str) -> TorchRanks | None:
