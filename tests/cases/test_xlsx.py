@@ -120,6 +120,9 @@ def test_limits(save, monkeypatch):
     bomb = patched(save([HEADER]), b"<sheetData>", b"<sheetData>" + b" " * xlsx.MAX_UNPACKED_BYTES)
     with pytest.raises(CanneryError, match="unpacks to more than"):
         read_table(bomb)
+    monkeypatch.setattr(xlsx, "MAX_TEXT", 1000)
+    with pytest.raises(CanneryError, match="MiB of text"):
+        read_table(save([HEADER, *[ROW] * 50]))
     monkeypatch.setattr(xlsx, "MAX_CELLS", 1000)
     with pytest.raises(CanneryError, match="spans more than"):
         read_table(patched(save([HEADER, ROW]), b'<row r="2"', b'<row r="99999999999"'))

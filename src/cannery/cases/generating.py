@@ -7,10 +7,11 @@ from pathlib import Path
 
 from cannery.cases.binding import bind_row
 from cannery.cases.rows import Row
-from cannery.cases.sampled_rows import SampledRow, sampled_row, sampled_shape
+from cannery.cases.sampled_rows import MAX_CONSTANT_ELEMENTS, SampledRow, sampled_row, sampled_shape
 from cannery.cases.samples import choose_sample, sample_call
 from cannery.cases.scenarios import NON_FINITE_KINDS, Scenario, can_hold, main_rank, scenarios
 from cannery.kernels.randomness import Randomness
+from cannery.model.attrs import AttrType
 from cannery.model.columns import Column
 from cannery.model.errors import CanneryError, about
 from cannery.model.formats import as_tag
@@ -59,9 +60,9 @@ def column_rows(
 ) -> list[tuple[str, dict[str, str]]]:
     """The label and cells of each row. A scenario that the operator has no call for gives none."""
     search = _Search(operator, column, options)
+    drawn = [dtype for name, (dtype, _) in column.inputs.items() if name not in operator.value_inputs]
     for number, scenario in enumerate(scenarios(options.repeats, position)):
-        kind = scenario.kind
-        if kind not in NON_FINITE_KINDS or any(can_hold(dtype, kind) for dtype, _ in column.inputs.values()):
+        if scenario.kind not in NON_FINITE_KINDS or any(can_hold(dtype, scenario.kind) for dtype in drawn):
             search.find(scenario, Randomness(options.seed, operator.name, position, number))
     if not search.rows:
         raise CanneryError(f"no case can be written for its column {position + 1}: {search.last_refusal}")
@@ -94,7 +95,9 @@ class _Search:
 
     def _samples(self, scenario: Scenario, random: Randomness) -> Iterator[Sample]:
         """The best first, and then ever smaller ones, since a sampler's other tensors may outgrow the main one."""
-        for bits in range(self._options.max_elements.bit_length() - 1, 0, -1):
+        is_spelt_out = any(attr.type is AttrType.TENSOR for attr in self._operator.definition.attrs.values())
+        largest = MAX_CONSTANT_ELEMENTS if is_spelt_out else self._options.max_elements
+        for bits in range(largest.bit_length() - 1, 0, -1):
             shapes = [scenario.shape(random, bits) for _ in range(_BATCH)]
             batch = [(choose_sample(self._operator, self._column, shape, random), shape) for shape in shapes]
             batch.sort(key=lambda pair: self._merit(scenario, *pair), reverse=True)

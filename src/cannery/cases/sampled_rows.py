@@ -22,7 +22,8 @@ from cannery.runtime.inference import infer_call
 from cannery.runtime.sampling import Drawn, Fixed, Sample, Sampled
 from cannery.runtime.structure import ByPort, flatten, map_ports, unflatten
 
-_MAX_CONSTANT_ELEMENTS = 512  # so that a cell stays readable, and fits in a spreadsheet
+MAX_CONSTANT_ELEMENTS = 512  # so that a cell stays readable, and fits in a spreadsheet
+_MAX_DECIDING_ELEMENTS = 1 << 16  # of an input that decides a shape, since every check of the row draws it
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ def sampled_row(
     """It raises CanneryError if the operator refuses the call, or if a tensor is too large."""
     described: ByPort[Sampled] = dict(zip(operator.definition.inputs, sample.inputs, strict=True))
     _check_sizes(map(sampled_shape, flatten(described)), max_elements)
+    deciding = flatten({name: described[name] for name in operator.value_inputs})
+    _check_sizes(map(sampled_shape, deciding), _MAX_DECIDING_ELEMENTS)
     dtypes = port_dtypes(column)
     tags = {name: Tag(declared or Format.ND) for name, (_, declared) in column.inputs.items()}
     tags |= {name: as_tag(tag) for name, tag in sample.formats.items()}
@@ -79,14 +82,15 @@ def sampled_row(
         if isinstance(held, Fixed) or name in operator.value_inputs
     }
     attrs = {**sample.attrs, **constants}
-    _check_sizes((value.shape for value in attrs.values() if isinstance(value, np.ndarray)), _MAX_CONSTANT_ELEMENTS)
+    _check_sizes((value.shape for value in attrs.values() if isinstance(value, np.ndarray)), MAX_CONSTANT_ELEMENTS)
 
     def state(name: str, sampled: Sampled) -> tuple[Tensor, TensorSpec]:
         shape, dtype, tag = sampled_shape(sampled), dtypes[name], tags[name]
         value: Array | None = constants.get(name)
         data_range = _range(sampled, dtype, scenario, random) if value is None else None
         if data_range is not None and name in operator.value_inputs:
-            value = np.full(shape, data_range[1], dtype.numpy)  # a list has no constant form, but reaches its top
+            # A list has no constant form, but is sure to reach the top of its range.
+            value = np.broadcast_to(np.array(data_range[1], dtype.numpy), shape)
         spec = TensorSpec(shape, dtype, tag.format, value, tag.plain_shape)
         return replace(_tensor(spec), data_range=data_range), spec
 

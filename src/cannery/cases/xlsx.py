@@ -14,6 +14,7 @@ from cannery.model.errors import CanneryError, brief
 
 MAX_UNPACKED_BYTES = 32 << 20
 MAX_CELLS = 1 << 22  # counting the empty ones before the last of each row
+MAX_TEXT = 64 << 20
 _MAX_ROWS = 1 << 20  # of a sheet, in the format itself
 
 Position = tuple[int, int]  # row and column, from 1
@@ -55,22 +56,24 @@ def read_sheets(content: bytes) -> list[Sheet]:
 
 
 class _Budget:
-    """Counts cells, since a few bytes can place one far away or merge a whole sheet."""
+    """A few bytes can place a cell far away, merge a whole sheet, or repeat a long string."""
 
     def __init__(self) -> None:
-        self._left = MAX_CELLS
+        self._cells = self._text = 0
 
-    def spend(self, cells: int) -> None:
-        self._left -= cells
-        if self._left < 0:
+    def spend(self, cells: int, text: int = 0) -> None:
+        self._cells, self._text = self._cells + cells, self._text + text
+        if self._cells > MAX_CELLS:
             raise CanneryError(f"spans more than the limit of {MAX_CELLS:,} cells; save it as CSV")
+        if self._text > MAX_TEXT:
+            raise CanneryError(f"holds more than the limit of {MAX_TEXT >> 20} MiB of text")
 
 
 def _read_sheet(worksheet: Any, budget: _Budget) -> Sheet:
     sheet = Sheet(worksheet.title, worksheet.sheet_state != "visible")
     worksheet.reset_dimensions()  # some programs state them wrongly, and rows would be lost
     for number, values in enumerate(worksheet.iter_rows(values_only=True), 1):
-        budget.spend(len(values) + 1)
+        budget.spend(len(values) + 1, sum(len(value) for value in values if isinstance(value, str)))
         if number > _MAX_ROWS:
             raise CanneryError(f"has a sheet of more than {_MAX_ROWS:,} rows")
         cells = ["" if value is None else _text(value) for value in values]
