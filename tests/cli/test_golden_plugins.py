@@ -143,6 +143,12 @@ def test_a_definition_gives_ports_constants_and_defaults(golden):
     assert "takes 3 inputs (x, shift, unused), but the row has 1" in result.err
 
 
+def test_a_definition_of_another_operator_warns(golden):
+    golden_file("return x1", op="yours")
+    result = golden({"op_name": "yours"}, options=("--def", write("mine_def.cpp", DEFINITION)))
+    assert (result.status, "no --def defines 'yours'" in result.err) == (0, True)
+
+
 @pytest.mark.usefixtures("own_registry")
 def test_a_file_of_cannery_operators(golden):
     write(
@@ -291,7 +297,7 @@ def test_a_folder_runs_only_the_files_that_rows_need(golden):
 
 def test_the_first_of_two_goldens_is_used_with_a_warning(golden):
     golden_file("return x1 - x2")
-    result = golden(MINE, options=("--plugin", golden_file("return x1", path="second.py")))
+    result = golden(MINE, plugin=f"{PLUGIN},{golden_file('return x1', path='second.py')}")
     assert "the golden in second.py is not" in result.err
     assert_difference()
 

@@ -18,7 +18,7 @@ from cannery.cases.plugins.results import fit_results
 from cannery.cases.rows import CellError, Note, Row
 from cannery.cases.unchecked import bind_unchecked, implied_definition
 from cannery.model.dtypes import Array
-from cannery.model.errors import CanneryError, about
+from cannery.model.errors import CanneryError, about, brief
 from cannery.model.opdef import OpDef
 from cannery.model.registry import find_operator
 from cannery.model.tensor_spec import TensorSpec
@@ -91,6 +91,8 @@ def recipe_for(row: Row, plugins: Plugins, family: str | None = None, seed: int 
     if golden is not None:
         known = definition or (job.operator.definition if refusal is None else None)
         job = replace(job, warnings=_golden_warnings(row, golden, attrs, known, plugins.rivals(op, golden)))
+        if definition is None and plugins.has_definitions:
+            job.warnings.append(Note(row.place("op_name"), f"no --def defines {brief(op)}, so it gets no defaults"))
     return Recipe(job, files, refusal, golden, hook, attrs | context_keywords(job, family), records)
 
 

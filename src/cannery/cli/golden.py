@@ -12,14 +12,13 @@ from cannery.cases.memory import default_budget, format_size, parse_size
 from cannery.cases.plugins.library import Plugins
 from cannery.cases.selection import Selection, load
 from cannery.cases.store import Store
-from cannery.cli.case_runs import CaseOption, CaseRun, CasesArgument, OpOption
-from cannery.cli.output import COULD_NOT_START, FormatOption, OutputFormat
+from cannery.cli.case_runs import CaseOption, CaseRun, CasesArgument, OpOption, definitions_for_cases
+from cannery.cli.output import FormatOption, OutputFormat
 from cannery.cli.source_options import DefineOption, IncludeOption
 from cannery.kernels import threads
 from cannery.kernels.buffers import Arena
 from cannery.kernels.llvm import compiler
 from cannery.model.errors import CanneryError, about, brief
-from cannery.model.opdef import OpDef
 from cannery.model.socs import family_of
 
 
@@ -84,7 +83,7 @@ def command(
     family = None if soc is None else family_of(soc)
     selection = Selection(case or (), op or (), family, None if shard is None else _parse_shard(shard))
     run = CaseRun(load(cases, selection), output_format, "checked" if dry_run or output is None else "written")
-    plugins = Plugins(plugin or (), _definitions(definition, define or [], include or []) if definition else ())
+    plugins = Plugins(plugin or (), definitions_for_cases(definition, define, include))
     options = GoldenOptions(budget, seed, reference, family, plugins, cross_check)
 
     if dry_run:
@@ -105,16 +104,6 @@ def command(
     if cross_check:
         remarks.append(f"{sum('cross_checked' in details for details in done)} cross-checked")
     run.finish(f" ({'; '.join(remarks)})")
-
-
-def _definitions(paths: list[Path], defines: list[str], include_dirs: list[Path]) -> list[OpDef]:
-    from cannery.cli.definitions import definitions_in  # the C++ reader takes longer to load than most runs
-    from cannery.defs.reader import ReadOptions
-
-    try:
-        return [each for path in paths for each in definitions_in(path, ReadOptions(defines, include_dirs))]
-    except typer.Exit:
-        raise typer.Exit(COULD_NOT_START) from None
 
 
 def _parse_shard(text: str) -> tuple[int, int]:

@@ -47,6 +47,10 @@ class Plugins:
                 "or __spec__ at its top level, a class named like AddTestSpec, or a Cannery operator with a definition"
             )
 
+    @property
+    def has_definitions(self) -> bool:
+        return bool(self._definitions)
+
     def definition(self, op: str) -> OpDef | None:
         """The one that the user gave for a row's op_name."""
         return next(iter(_named(op, self._definitions)), None)

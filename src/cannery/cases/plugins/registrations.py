@@ -38,7 +38,7 @@ class Source:
 def read_sources(paths: Iterable[Path]) -> list[Source]:
     """The files that are named, and those below the folders that register something. None comes twice."""
     found: dict[Path, Source] = {}
-    for path in paths:
+    for path in (part for each in paths for part in _parts(each)):
         if os.path.isdir(path):  # noqa: PTH112 (it also forgives a bad name)
             sources = [source for file in _files_below(path) if (source := _plugin_in_folder(file))]
             if not sources:
@@ -48,6 +48,11 @@ def read_sources(paths: Iterable[Path]) -> list[Source]:
         for source in sources:
             found.setdefault(source.path.resolve(), source)
     return list(found.values())
+
+
+def _parts(path: Path) -> list[Path]:
+    """TTK separates its paths with commas."""
+    return [path] if os.path.lexists(path) else [Path(part) for part in str(path).split(",") if part] or [path]
 
 
 def _files_below(folder: Path) -> Iterator[Path]:
