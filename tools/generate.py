@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 import cannery
+import cannery.torch
 from cannery.defs.checks.settings import Settings
 from cannery.model.dtypes import COMPLEX, FLOATS, FLOATS_8, INTEGERS
 from cannery.runtime.functions import INFERRED, docstring_of, signature_of
@@ -33,11 +34,12 @@ These are the {count} operators. `cannery show OP` gives every dtype column of o
   named like an input is written in place.
 - The dtypes are the main input's. "floats" are float16, bfloat16, float32 and float64; "integers" have 8 to 64 bits,
   signed or not. Strings, resources, variants, the `qint` types, hifloat8 and types under 8 bits are refused.
+- "Gradient" marks those that are [differentiable in PyTorch](torch.md#gradients).
 - **Inferred**: {inferred}
 - Only the [core operators](core-operators.md) have a tiling or SoC configs. The rest run on every SoC.
 
-| Operator | Call | Dtypes | Meaning |
-|---|---|---|---|
+| Operator | Call | Dtypes | Gradient | Meaning |
+|---|---|---|---|---|
 """
 
 
@@ -99,7 +101,8 @@ def operator_table() -> str:
     rows = []
     for operator in cannery.operators().values():
         meaning = " ".join(operator.hooks.summary.split()) + " **Inferred.**" * operator.hooks.is_inferred
-        rows.append(f"| {operator.name} | {_call(operator)} | {_dtypes(operator)} | {_cell(meaning)} |\n")
+        gradient = "yes" * cannery.torch.is_differentiable(operator.name)
+        rows.append(f"| {operator.name} | {_call(operator)} | {_dtypes(operator)} | {gradient} | {_cell(meaning)} |\n")
     return _TABLE_HEAD.format(count=len(rows), inferred=INFERRED) + "".join(rows)
 
 

@@ -62,7 +62,7 @@ def _kernel(schema: Schema) -> Callable[..., Any]:
         if not has_data:  # the result would be NumPy's
             with about(operator.name):
                 arguments = tuple(map(torch.from_numpy, flatten(inputs_of(operator, schema.inputs(arguments)))))
-        if "formats" in keywords:
+        if "formats" in keywords and operator.hooks.reads_formats:
             with about(operator.name):
                 keywords["formats"] = schema.formats(keywords)
         if is_watched() or (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
@@ -120,7 +120,7 @@ def _as_numbers(schema: Schema, name: str, constant: Any) -> Any:
 
 def _is_number(given: object, must_be_whole: bool) -> bool:
     if isinstance(given, int | np.integer):
-        return not isinstance(given, bool) and -(2**63) <= given < 2**63
+        return not isinstance(given, bool) and -(2**63) <= int(given) < 2**63
     return isinstance(given, torch.SymInt if must_be_whole else (float, np.floating, *_SYMBOLS))
 
 
