@@ -110,6 +110,14 @@ def test_outputs_widen_each_by_its_own_step():
     np.testing.assert_allclose(mean.ravel(), x.astype("f8").mean(1), rtol=1e-13)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_blocked_output_is_widened_in_its_layout(dtype):
+    a, b = RANDOM.integers(9, size=(2, 32, 32)).astype(dtype)
+    keywords = {"golden_mode": "Promote", "output_dtypes": (dtype,), "output_formats": ("FRACTAL_NZ",)}
+    (y,) = serve("MatMulV2", [a, b], keywords)
+    assert_same(y, (a @ b).reshape(2, 16, 2, 16).transpose(2, 0, 1, 3))
+
+
 def test_a_cast_is_not_narrowed_unless_ttk_asks():
     x = X.astype("f4")
     assert_same(serve("Cast", [x], {"dst_type": 1, "golden_mode": "Promote", "output_dtypes": ("float32",)})[0], x)

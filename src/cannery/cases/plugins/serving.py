@@ -123,12 +123,11 @@ class _Call:
         }
         return tuple(tags.items())
 
-    def results_for(self, dtypes: _DTypes) -> _DTypes | None:
-        """The outputs' dtypes if the inputs had these, or None if the operator does not take them."""
+    def results_for(self, dtypes: _DTypes) -> ByPort[TensorSpec] | None:
+        """The outputs if the inputs had these dtypes, or None if the operator does not take them."""
         specs: ByPort[TensorSpec] = map_ports(lambda name, spec: replace(spec, dtype=dtypes[name]), self.specs)
         with suppress(DTypeError):
-            outputs = infer_call(self.operator, specs, self.attrs, None, self.tags).outputs
-            return {name: spec.dtype for name, held in outputs.items() for spec in members(held)}
+            return infer_call(self.operator, specs, self.attrs, None, self.tags).outputs
         return None
 
 
@@ -144,29 +143,37 @@ class _Widened(Operator):
 
 def _widened(call: _Call) -> Operator | None:
     """The operator for inputs that TTK has widened. None if they were not, or if its own columns do as well."""
-    given = {name: spec.dtype for name, held in call.specs.items() for spec in members(held)}
-    own, asked = call.results_for(given), call.output_dtypes
+    given = _dtypes_of(call.specs)
+    own = call.results_for(given)
 
-    def is_asked(results: _DTypes) -> bool:
-        return all(asked.get(name, dtype) is dtype for name, dtype in results.items())
+    def is_asked(results: ByPort[TensorSpec]) -> bool:
+        return all(call.output_dtypes.get(name, dtype) is dtype for name, dtype in _dtypes_of(results).items())
 
-    if own is not None and (is_asked(own) if asked else "golden_mode" not in call.keywords):
+    own_fits = own is not None and is_asked(own)
+    if own_fits and "golden_mode" not in call.keywords:
         return None
     # Several columns may widen to the same inputs and yet to other outputs, so output_dtypes chooses.
-    options = sorted(_widened_results(call, given), key=is_asked, reverse=True)
-    return _with_dtypes(call.operator, given, options[0]) if options and options[0] != own else None
+    results = max(_widened_results(call, given), key=is_asked, default=own)
+    if results is None or results == own or (own_fits and not is_asked(results)):
+        return None
+    return _with_outputs(call.operator, given, results)
 
 
-def _widened_results(call: _Call, given: _DTypes) -> Iterator[_DTypes]:
-    """The widened outputs of each column whose inputs widen to these."""
+def _dtypes_of(specs: ByPort[TensorSpec]) -> _DTypes:
+    return {name: spec.dtype for name, held in specs.items() for spec in members(held)}
+
+
+def _widened_results(call: _Call, given: _DTypes) -> Iterator[ByPort[TensorSpec]]:
+    """The widened outputs of each column whose inputs widen to these. Shapes stay those of the narrow call."""
     for column in call.operator.columns():
         narrow = {name: column.inputs[name][0] or dtype for name, dtype in given.items()}
         is_source = narrow != given and {name: _WIDER.get(dtype, dtype) for name, dtype in narrow.items()} == given
         if is_source and (results := call.results_for(narrow)) is not None:
-            yield {name: _WIDER_OUTPUT.get(dtype, dtype) for name, dtype in results.items()}
+            yield map_ports(lambda _, spec: replace(spec, dtype=_WIDER_OUTPUT.get(spec.dtype, spec.dtype)), results)
 
 
-def _with_dtypes(operator: Operator, inputs: _DTypes, outputs: _DTypes) -> Operator:
+def _with_outputs(operator: Operator, inputs: _DTypes, results: ByPort[TensorSpec]) -> Operator:
+    outputs, shapes = _dtypes_of(results), list(map_ports(lambda _, spec: spec.shape, results).values())
     first = operator.columns()[0]  # for the dtypes of absent outputs, which must merely agree
     columns = [
         Column(
@@ -175,5 +182,5 @@ def _with_dtypes(operator: Operator, inputs: _DTypes, outputs: _DTypes) -> Opera
         )
         for column in operator.columns()
     ]
-    hooks = replace(operator.hooks, dtype=None)
+    hooks = replace(operator.hooks, dtype=None, shape=lambda *_: shapes if len(shapes) > 1 else shapes[0])
     return _Widened(operator.name, hooks, _definition=operator.definition, wide_columns=columns)
