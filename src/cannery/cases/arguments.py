@@ -62,8 +62,8 @@ def sort_attrs(definition: OpDef, case: Case, inputs: ByPort[Input]) -> SortedAt
     return found
 
 
-def stray_warning(definition: OpDef, key: str, row: Row, consequence: str = "so it is ignored") -> Note:
-    message = f"{definition.name} has no attribute {brief(key)}, {consequence}{close_match(key, definition.attrs)}"
+def stray_warning(definition: OpDef, key: str, row: Row) -> Note:
+    message = f"{definition.name} has no attribute {brief(key)}, so it is ignored{close_match(key, definition.attrs)}"
     return Note(row.place("attributes"), message)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from cannery.cases.arguments import meant_by, stray_warning
+from cannery.cases.arguments import meant_by
 from cannery.cases.binaries import GOLDEN_FILES, is_filled, named_files
 from cannery.cases.binding import Job, bind_row, operator_name, parse_with_layouts
 from cannery.cases.case import Case
@@ -18,7 +18,7 @@ from cannery.cases.plugins.results import fit_results
 from cannery.cases.rows import CellError, Note, Row
 from cannery.cases.unchecked import bind_unchecked, implied_definition
 from cannery.model.dtypes import Array
-from cannery.model.errors import CanneryError, about, brief
+from cannery.model.errors import CanneryError, about, brief, close_match
 from cannery.model.opdef import OpDef
 from cannery.model.registry import find_operator
 from cannery.model.tensor_spec import TensorSpec
@@ -87,10 +87,13 @@ def recipe_for(row: Row, plugins: Plugins, family: str | None = None, seed: int 
     if not functions:
         return Recipe(job, files, refusal, records=records)
 
-    attrs = attribute_keywords(job, parse_with_layouts(row), definition)
+    case = parse_with_layouts(row)
+    attrs = attribute_keywords(job, case, definition)
     if golden is not None:
         known = definition or (job.operator.definition if refusal is None else None)
-        job = replace(job, warnings=_golden_warnings(row, golden, attrs, known, plugins.rivals(op, golden)))
+        job = replace(job, warnings=_attribute_warnings(job, case, golden, known))
+        for rival in plugins.rivals(op, golden):
+            job.warnings.append(Note(row.place(), f"{golden} is used, and the golden in {rival} is not"))
         if definition is None and plugins.has_definitions:
             job.warnings.append(Note(row.place("op_name"), f"no --def defines {brief(op)}, so it gets no defaults"))
     return Recipe(job, files, refusal, golden, hook, attrs | context_keywords(job, family), records)
@@ -144,14 +147,17 @@ def _check_golden_files(job: Job, files: list[Path | None], *, can_compute: bool
         job.warnings.append(Note(job.row.place(GOLDEN_FILES), message))
 
 
-def _golden_warnings(
-    row: Row, golden: Function, attrs: dict[str, Any], definition: OpDef | None, rivals: list[Path]
-) -> list[Note]:
-    unread = [key for key in attrs if not golden.declares(key)]
-    warnings = [Note(row.place(), f"{golden} is used, and the golden in {rival} is not") for rival in rivals]
-    if golden.library:
-        return warnings + [Note(row.place("attributes"), f"{golden} is not given {key!r}") for key in unread]
-    if definition is not None:
-        strays = [key for key in unread if meant_by(key, definition.attrs) is None]
-        warnings += [stray_warning(definition, key, row, "and the plugin names none") for key in strays]
-    return warnings
+def _attribute_warnings(job: Job, case: Case, golden: Function, definition: OpDef | None) -> list[Note]:
+    """About the keys that may have no effect. `definition` is the one that the row was matched with, if any."""
+    ports, messages = job.operator.definition, []
+    for key in case.attrs:
+        name = meant_by(key, ports.attrs, job.inputs)
+        if name in job.inputs:
+            if isinstance(job.inputs[name], list):
+                messages.append(f"{name} is a tensor list, which takes no constant, so {brief(key)} is ignored")
+        elif golden.library:
+            messages += [f"{golden} is not given {brief(key)}"] * (not golden.declares(key))
+        elif name is None and not golden.plugin.mentions(key):
+            advice = close_match(key, ports.attrs) if definition else "; if it is a constant input, give --def"
+            messages.append(f"{ports.name} has no attribute {brief(key)} that the plugin reads{advice}")
+    return [Note(job.row.place("attributes"), message) for message in messages]

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -39,6 +40,9 @@ class Plugin:
 
     def record(self, role: str, name: str) -> PluginRecord:
         return PluginRecord(role, self.source.path.name, name, hashlib.sha256(self.source.content).hexdigest())
+
+    def mentions(self, word: str) -> bool:
+        return re.search(rb"\b%b\b" % re.escape(word.encode(errors="replace")), self.source.content) is not None
 
     def load(self) -> dict[str, Any]:
         """Its global names. If running the file fails, every call says why."""
