@@ -1,16 +1,24 @@
 """`cannery compare`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cannery.cases.comparing.api import compare
+from cannery.cases.comparing.reports import junit_text
 from cannery.cases.comparing.results import Report
 from cannery.cases.comparing.standards import STANDARDS
 from cannery.cases.tensor_files import parse_shape
-from cannery.cli.output import FOUND_A_FAULT, print_error, print_text
+from cannery.cli.output import FOUND_A_FAULT, print_error, print_json, print_text
 from cannery.model.errors import about
+
+
+class _Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JUNIT = "junit"
 
 
 def command(
@@ -34,17 +42,28 @@ def command(
         typer.Option("--case", "-k", metavar="NAME", help="Only cases of this name; * and ? match. Repeatable."),
     ] = None,
     soc: Annotated[str | None, typer.Option(help="The chip that ran, to tell its cores' shares.")] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Explain passing outputs too, if they are not correctly rounded.")
+    ] = False,
+    page: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE", help="Write one HTML page with maps of the errors.")
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that is no earlier report.")] = False,
+    output_format: Annotated[
+        _Format, typer.Option("--format", help="Print for people, or for programs.")
+    ] = _Format.TEXT,
 ) -> None:
     """Judge device output by CANN's precision standard, and say what kind of fault a failure looks like.
 
     \b
     Examples:
-      cannery compare data/ dump/
+      cannery compare data/ dump/ --report report.html
       cannery compare golden.npy output.bin --dtype float16 --shape 16,4096 --ulps 2
     """
     with about("--shape"):
         sizes = None if shape is None else parse_shape(shape)
-    result = compare(
+    report = compare(
         golden,
         actual,
         standard=standard,
@@ -54,15 +73,28 @@ def command(
         ulps=ulps,
         level=level,
         third=third,
+        explain=explain,
         dtype=dtype,
         shape=sizes,
         cases=case or (),
         soc=soc,
-    )
-    report = result if isinstance(result, Report) else Report([result])
-    for warning in report.warnings:
-        print_error(f"warning: {warning}")
-    for output in report.outputs:
-        print_text(f"{output.name}: {output.summary}")
-    print_text(report.totals)
+    ).as_report()
+    _print(report, output_format)
+    if page is not None:
+        report.write_html(page, force=force)
+    if junit is not None:
+        report.write_junit(junit, force=force)
     raise typer.Exit(0 if report.passed else FOUND_A_FAULT)
+
+
+def _print(report: Report, output_format: _Format) -> None:
+    if output_format is _Format.JSON:
+        print_json(report.as_json())
+    elif output_format is _Format.JUNIT:
+        print_text(junit_text(report))
+    else:
+        for warning in report.warnings:
+            print_error(f"warning: {warning}")
+        for output in sorted(report.outputs, key=lambda output: not output.passed):  # failures last, in view
+            print_text(f"{output.name}: {output.summary}")
+        print_text(report.totals)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from cannery.cases.comparing.dumps import is_folder
 from cannery.cases.comparing.folders import compare_folders
-from cannery.cases.comparing.outputs import Expected, Given, compare_output
+from cannery.cases.comparing.opening import Given
+from cannery.cases.comparing.outputs import Expected, compare_output
 from cannery.cases.comparing.results import Comparison, Report
 from cannery.cases.comparing.standards import Standard, Tolerance
 from cannery.model.dtypes import as_dtype
@@ -27,6 +29,7 @@ class Options(TypedDict, total=False):
     ulps: float | None
     level: str | None
     third: Any
+    explain: bool
     dtype: object
     shape: Sequence[int] | None
     tiling: Tiling | None
@@ -42,30 +45,25 @@ def compare(golden: Any, actual: Any, **options: Unpack[Options]) -> Comparison 
     """
     for name in options.keys() - Options.__annotations__.keys():
         raise CanneryError(f"compare has no option {name!r}{close_match(name, Options.__annotations__)}")
-    limits = Tolerance(*(options.get(name) for name in ("rtol", "atol", "ptol", "ulps", "level")))  # type: ignore[arg-type]
-    third = None if options.get("third") is None else _given("third", options["third"])
-    standard = Standard(options.get("standard"), limits, has_third=third is not None)
     golden, actual = _given("golden", golden), _given("actual", actual)
-    dtype, shape, tiling, soc = options.get("dtype"), options.get("shape"), options.get("tiling"), options.get("soc")
-
-    if not any(isinstance(each, Path) and each.is_dir() for each in (golden, actual)):
-        if options.get("cases") or soc is not None:
-            raise CanneryError("cases and a chip can be chosen only in a folder")
-        expected = Expected(
-            None if dtype is None else as_dtype(dtype),
-            None if shape is None else as_shape(shape),
-            core_shares=lambda: {"this chip": tiling.core_shares} if tiling else {},
-        )
-        return compare_output(golden, actual, standard, expected, third)
-
-    if not all(isinstance(each, Path) and not each.is_file() for each in (golden, actual, third) if each is not None):
-        raise CanneryError("a folder is compared with a folder, and a file with a file")
-    if dtype is not None or shape is not None or tiling is not None:
-        raise CanneryError("a golden folder knows its dtypes, shapes and tilings, so none can be given")
-    platform = Platform(soc) if isinstance(soc, str) else soc
-    cases = options.get("cases") or ()
-    names = [cases] if isinstance(cases, str) else cases
-    return compare_folders(golden, actual, standard, third=third, names=names, platform=platform)  # type: ignore[arg-type]
+    third = None if options.get("third") is None else _given("third", options["third"])
+    limits = Tolerance(
+        options.get("rtol"), options.get("atol"), options.get("ptol"), options.get("ulps"), options.get("level")
+    )
+    standard = Standard(
+        options.get("standard"), limits, has_third=third is not None, explains_passes=options.get("explain", False)
+    )
+    if any(isinstance(each, Path) and is_folder(each) for each in (golden, actual)):
+        return _compare_folders(golden, actual, third, standard, options)
+    if options.get("cases") or options.get("soc") is not None:
+        raise CanneryError("cases and a chip can be chosen only in a folder")
+    dtype, shape, tiling = options.get("dtype"), options.get("shape"), options.get("tiling")
+    expected = Expected(
+        None if dtype is None else as_dtype(dtype),
+        None if shape is None else as_shape(shape),
+        core_shares=lambda: {"this chip": tiling.core_shares} if tiling else {},
+    )
+    return compare_output(golden, actual, standard, expected, third)
 
 
 def assert_close(actual: Any, golden: Any, **options: Unpack[Options]) -> None:
@@ -78,4 +76,27 @@ def assert_close(actual: Any, golden: Any, **options: Unpack[Options]) -> None:
 def _given(role: str, given: Any) -> Given:
     if isinstance(given, str | os.PathLike):
         return Path(given)
-    return read(role, given.detach().cpu() if hasattr(given, "detach") else given)
+    array = read(role, given.detach().cpu() if hasattr(given, "detach") else given)
+    as_dtype(array.dtype).numpy  # noqa: B018 (refuses such types as int4, whose arrays are not packed)
+    return array
+
+
+def _compare_folders(golden: Given, actual: Given, third: Given | None, standard: Standard, options: Options) -> Report:
+    folders = _folder(golden), _folder(actual)
+    if any(options.get(name) is not None for name in ("dtype", "shape", "tiling")):
+        raise CanneryError("a golden folder knows its dtypes, shapes and tilings, so none can be given")
+    cases, soc = options.get("cases") or (), options.get("soc")
+    return compare_folders(
+        *folders,
+        standard,
+        third=None if third is None else _folder(third),
+        names=[cases] if isinstance(cases, str) else cases,
+        platform=Platform(soc) if isinstance(soc, str) else soc,
+    )
+
+
+def _folder(given: Given) -> Path:
+    """One that is missing is a failure, which is found later."""
+    if not isinstance(given, Path) or (os.path.lexists(given) and not is_folder(given)):
+        raise CanneryError("a folder is compared with a folder, and a file with a file")
+    return given

@@ -144,7 +144,7 @@ def _shifts(actual: Source, golden: Source, first_wrong: int) -> Iterator[_Propo
 
     for offset in offsets:
         sentence = f"The output is shifted: its values are the golden's, but stand {way(offset, 'element')}."
-        yield Diagnosis("shift", sentence), lambda at, offset=offset: (at - offset) % size  # type: ignore[misc]
+        yield Diagnosis("shift", sentence), partial(_rolled, size, offset)
     for axis, offset in itertools.product(range(1, len(shape)), offsets):
         if offset % strides[axis] == 0 and abs(offset) < (span := strides[axis] * shape[axis]):
             places = way(offset // strides[axis], "place")

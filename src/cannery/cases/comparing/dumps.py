@@ -1,7 +1,9 @@
 """Finds a case's outputs in a folder of device dumps, under the names of both generations of TTK."""
 
+import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from cannery.cases.comparing.sources import FILE_NAME
@@ -10,39 +12,61 @@ from cannery.model.errors import CanneryError
 
 _OLDER_NAME = re.compile(r"(?P<case>.+)_(?P<mode>dyn|cst|bin)_output_(?P<index>\d{1,9})\.bin", re.DOTALL)
 
-ByMode = dict[str, dict[int, list[Path]]]  # and then by index; a later run may have left a second file
+ByIndex = dict[int, list[Path]]  # a later run may have left a second file
+ByMode = dict[str, ByIndex]
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 (Path's raises for a name that is too long)
 
 
 def entries(folder: Path) -> list[Path]:
     """What a folder holds; nothing if it is not one."""
     try:
-        return sorted(folder.iterdir()) if folder.is_dir() else []
+        return sorted(folder.iterdir()) if is_folder(folder) else []
     except OSError as error:
         raise CanneryError(f"{folder}: cannot be read: {error.strerror}") from None
+
+
+def named_files(folder: Path) -> list[tuple[Path, re.Match[str]]]:
+    """The files of a case's folder, each with the parts of its name."""
+    return [(file, name) for file in entries(folder) if (name := FILE_NAME.fullmatch(file.name))]
 
 
 class Dumps:
     """`root` may be TTK's `dump` folder, the one above it, or one case's.
 
-    TTK saves its goldens beside the outputs, so a golden stands for an output only if `kinds` says so.
+    With `takes_goldens`, a replay folder's goldens count as outputs. Those that TTK saves in a dump never do.
     """
 
-    def __init__(self, root: Path, kinds: tuple[str, ...] = ("output",)) -> None:
+    def __init__(self, root: Path, *, takes_goldens: bool = False) -> None:
+        self.root, self._takes_goldens = root, takes_goldens
+        self._own_name = root.resolve().name
         self._by_case: dict[str, ByMode] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-        for folder in dict.fromkeys([root, *entries(root), *entries(root / "dump")]):
-            files = entries(folder)
-            named = [(file, name) for file in files if (name := FILE_NAME.fullmatch(file.name))]
-            kind = next((kind for kind in kinds if any(name["kind"] == kind for _, name in named)), None)
-            found = [(folder.resolve().name, file, name) for file, name in named if name["kind"] == kind]
-            if folder in (root, root / "dump"):
-                found += [(name["case"], file, name) for file in files if (name := _OLDER_NAME.fullmatch(file.name))]
-            for case, file, name in found:
-                self._by_case[folder_name(case)][name["mode"] or ""][int(name["index"])].append(file)
+        for case, file, name in self._files():
+            self._by_case[folder_name(case)][name["mode"] or ""][int(name["index"])].append(file)
         self._unclaimed = set(self._by_case)
 
-    def claim(self, *names: str) -> ByMode:
-        """The outputs under the first of a case's names that has any."""
-        for key in map(folder_name, names):
+    def _files(self) -> Iterator[tuple[str, Path, re.Match[str]]]:
+        contents = [*entries(self.root), *entries(self.root / "dump")]
+        for folder in (self.root, *contents):
+            case = self._own_name if folder is self.root else folder.name
+            yield from ((case, file, name) for file, name in self._outputs_in(folder))
+        yield from ((name["case"], file, name) for file in contents if (name := _OLDER_NAME.fullmatch(file.name)))
+
+    def _outputs_in(self, folder: Path) -> list[tuple[Path, re.Match[str]]]:
+        files = named_files(folder)
+        outputs = [(file, name) for file, name in files if name["kind"] == "output"]
+        if outputs or not self._takes_goldens:
+            return outputs
+        return [(file, name) for file, name in files if name["kind"] == "golden" and name["shape"]]
+
+    def __bool__(self) -> bool:
+        return bool(self._by_case)
+
+    def claim(self, *names: str, is_only_case: bool = False) -> ByMode:
+        """The outputs under the first of a case's names that has any. A lone case also takes those in `root` itself."""
+        for key in map(folder_name, (*names, self._own_name) if is_only_case else names):
             if key in self._by_case:
                 self._unclaimed.discard(key)
                 return self._by_case[key]

@@ -1,7 +1,9 @@
 """What a comparison finds."""
 
+import os
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cannery.model.dtypes import DType
 from cannery.model.shapes import Shape
@@ -44,7 +46,7 @@ class ErrorMap:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Where and how a failed output is wrong. With `is_sampled`, the map and the histogram are estimates."""
+    """Where and how an output is wrong. With `is_sampled`, the map and the histogram are estimates."""
 
     wrong: int = 0
     worst: list[WrongElement] = field(default_factory=list)
@@ -54,11 +56,39 @@ class Explanation:
     is_sampled: bool = False
 
 
+class _Reportable(ABC):
+    """A file is replaced only if it is an earlier report of Cannery's, or with `force`."""
+
+    @abstractmethod
+    def as_report(self) -> "Report":
+        """Itself, or a report of just this output."""
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--format json` prints."""
+        from cannery.cases.comparing.reports import json_content
+
+        return json_content(self.as_report())
+
+    def write_junit(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """JUnit XML, with a test for each output."""
+        from cannery.cases.comparing.reports import junit_text, write_report
+
+        write_report(path, junit_text(self.as_report()), force=force)
+
+    def write_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """One page that needs no other file."""
+        from cannery.cases.comparing.page import page_text
+        from cannery.cases.comparing.reports import write_report
+
+        write_report(path, page_text(self.as_report()), force=force)
+
+
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(_Reportable):
     """One output against its golden. It passed if it has no `faults`, and is true in just that case.
 
-    `standard` is None if the files could not be compared. The last four fields are known only in a folder.
+    `standard` is None if the files could not be compared. `golden` and `actual` are their paths, and the last four
+    fields are known only in a folder.
     """
 
     faults: list[str]
@@ -68,6 +98,7 @@ class Comparison:
     shape: Shape | None = None
     figures: dict[str, float] = field(default_factory=dict)
     explanation: Explanation = field(default_factory=Explanation)
+    golden: str | None = None
     actual: str | None = None
     case: str | None = None
     op: str | None = None
@@ -80,6 +111,9 @@ class Comparison:
 
     def __bool__(self) -> bool:
         return self.passed
+
+    def as_report(self) -> "Report":
+        return Report([self], [], self.golden, self.actual)
 
     @property
     def diagnoses(self) -> list[Diagnosis]:
@@ -98,19 +132,31 @@ class Comparison:
         return f"{self.standard} for {self.dtype}" + f" ({self.limits})" * bool(self.limits) if self.standard else ""
 
     @property
+    def findings(self) -> list[str]:
+        """Its faults, or for a pass that was explained, how much of it is inexact."""
+        if self.passed and (inexact := self.explanation.wrong):
+            return [f"{inexact:,} element{' is' if inexact == 1 else 's are'} more than half a ULP off"]
+        return self.faults
+
+    @property
     def summary(self) -> str:
         """The verdict and its reasons, on a few lines."""
-        lines = [f"{'passes' if self.passed else 'fails'} {self.rule}".strip(), *self.faults]
+        lines = [f"{'passes' if self.passed else 'fails'} {self.rule}".strip(), *self.findings]
         lines += [diagnosis.sentence for diagnosis in self.diagnoses]
         return "\n  ".join(lines + [f"worst {element}" for element in self.explanation.worst])
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(_Reportable):
     """Every output of a folder, or the one of a file. It passed only if there are some, and all did."""
 
     outputs: list[Comparison]
     warnings: list[str] = field(default_factory=list)
+    golden: str | None = None
+    actual: str | None = None
+
+    def as_report(self) -> "Report":
+        return self
 
     @property
     def failures(self) -> list[Comparison]:
@@ -129,5 +175,6 @@ class Report:
 
     @property
     def summary(self) -> str:
-        """Each failure, and the totals."""
-        return "\n".join([*(f"{each.name}: {each.summary}" for each in self.failures), self.totals])
+        """Any warnings, each failure, and the totals."""
+        failures = (f"{each.name}: {each.summary}" for each in self.failures)
+        return "\n".join([*self.warnings, *failures, self.totals])

@@ -5,7 +5,8 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,18 +15,29 @@ import numpy as np
 from cannery.cases.tensor_files import Contents, is_npy, npy_contents
 from cannery.model.dtypes import COMPLEX_PARTS, HELD, Array, DType, as_dtype
 from cannery.model.errors import CanneryError, DataError, DTypeError, about
-from cannery.model.shapes import Shape
+from cannery.model.shapes import Shape, cdiv
+
+Reader = Callable[[int, int], Array]
 
 # As replay folders and TTK's dumps name their files.
 FILE_NAME = re.compile(
     r"(?P<kind>input|golden|output)_(?:(?P<mode>dyn|cst|bin)_)?(?P<index>\d{1,9})_(?P<dtype>\w+?)"
     r"(?:__?shape_(?P<shape>scalar|\d{1,18}(?:x\d{1,18})*))?\.bin"
 )
+_NIBBLES = (DType.int4, DType.float4_e2m1, DType.float4_e1m2, DType.hifloat4)
 
 
 def part_of(dtype: DType) -> DType:
-    """The real type in which elements are compared. Those that NumPy lacks are compared as their bytes."""
+    """The real type in which elements are compared. Those that NumPy lacks are compared as their codes."""
     return COMPLEX_PARTS.get(dtype, dtype) if dtype in HELD else DType.int8
+
+
+def _read_as(dtype: DType) -> DType:
+    return DType.uint8 if dtype is DType.bool else part_of(dtype)  # a true of 255 is not the golden's byte
+
+
+def _with_parts(shape: Shape, dtype: DType) -> Shape:
+    return (*shape, 2) if dtype in COMPLEX_PARTS else shape
 
 
 @dataclass(frozen=True)
@@ -34,7 +46,7 @@ class Source:
 
     dtype: DType
     shape: Shape
-    read: Callable[[int, int], Array]
+    read: Reader
 
     @property
     def part(self) -> DType:
@@ -44,6 +56,19 @@ class Source:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def tensor_shape(self) -> Shape:
+        """Without the axis of a complex number's parts."""
+        return self.shape[:-1] if self.dtype in COMPLEX_PARTS else self.shape
+
+    def fits(self, shape: Shape) -> bool:
+        """Whether a tensor of this shape takes as many bytes. An odd count of 4-bit elements ends in padding."""
+        mine, wanted = math.prod(self.tensor_shape), math.prod(shape)
+        return mine == wanted or (self.dtype in _NIBBLES and wanted % 2 == 1 and mine == wanted + 1)
+
+    def reshaped(self, shape: Shape) -> "Source":
+        return replace(self, shape=_with_parts(shape, self.dtype))
+
     def gather(self, positions: Array) -> Array:
         """The elements at a few flat positions, as float64."""
         return np.array([self.read(position, position + 1)[0] for position in positions.tolist()], np.float64)
@@ -51,9 +76,12 @@ class Source:
 
 def array_source(array: Array) -> Source:
     dtype = as_dtype(array.dtype)
-    parts = array[..., None].view(part_of(dtype).numpy) if dtype in COMPLEX_PARTS else array
-    flat = parts.reshape(-1) if parts.flags.c_contiguous else parts.flat
-    return Source(dtype, parts.shape, lambda start, stop: flat[start:stop])
+    parts = array[..., None].view(_read_as(dtype).numpy)
+    shape = _with_parts(array.shape, dtype)
+    if not parts.flags.c_contiguous:
+        return Source(dtype, shape, lambda start, stop: parts.flat[start:stop])  # threads cannot share one iterator
+    flat = parts.reshape(-1)
+    return Source(dtype, shape, lambda start, stop: flat[start:stop])
 
 
 def declared_by(path: Path) -> tuple[DType | None, Shape | None]:
@@ -68,42 +96,67 @@ def declared_by(path: Path) -> tuple[DType | None, Shape | None]:
     return None, None
 
 
-def file_source(files: ExitStack, path: Path, dtype: DType | None, shape: Shape | None) -> Source:
-    """Raw data with no `shape` is flat. A DataError means that the file is absent, damaged or of another size."""
+def check_is_file(path: Path) -> None:
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises for a name that is too long)
+        raise DataError(f"{path}: {'is not a regular file' if os.path.lexists(path) else 'is missing'}")
+
+
+def file_source(files: ExitStack, path: Path, dtype: DType | None, shape: Shape | None = None) -> Source:
+    """Raw data with no `shape` is flat. A DataError means that the file is unreadable, damaged or of another size."""
     with about(str(path)):
         try:
-            if not path.is_file():
-                raise DataError("is not a regular file" if path.exists() else "is missing")
             file = files.enter_context(path.open("rb"))
-            if is_npy(path):
-                return _elements(file, npy_contents(file, dtype, shape), path)
+            contents = npy_contents(file, dtype, None) if is_npy(path) else None
         except OSError as error:
             raise DataError(f"cannot be read: {error.strerror}") from None
-        if dtype is None:
-            raise DTypeError("a raw file does not say what it holds, so give --dtype and --shape")
-        if shape is None or dtype not in HELD:
-            shape = (os.fstat(file.fileno()).st_size // (dtype.itemsize if dtype in HELD else 1),)
-        return _elements(file, Contents(dtype, shape), path)
+        held = os.fstat(file.fileno()).st_size - file.tell()
+        contents = contents or _raw_contents(dtype, shape, held)
+        needed = cdiv(math.prod(contents.shape) * _bits(contents.dtype), 8)
+        if held != needed:
+            raise DataError(
+                f"has the wrong size: {held:,} bytes, but {contents.dtype} {contents.shape} takes {needed:,}"
+            )
+        return Source(contents.dtype, _with_parts(contents.shape, contents.dtype), _reader(file, contents))
 
 
-def _elements(file: BinaryIO, contents: Contents, path: Path) -> Source:
-    dtype, part, offset = contents.dtype, part_of(contents.dtype).numpy, file.tell()
-    shape = (*contents.shape, 2) if dtype in COMPLEX_PARTS else contents.shape
-    needed, held = math.prod(shape) * part.itemsize, os.fstat(file.fileno()).st_size - offset
-    if held != needed:
-        raise DataError(f"holds {held} bytes of data, but {dtype} {contents.shape} takes {needed}")
+def _bits(dtype: DType) -> int:
+    return 8 * dtype.itemsize if dtype in HELD else 4 if dtype in _NIBBLES else 8
 
-    def read_in_order(start: int, stop: int) -> Array:
-        data = np.empty((stop - start) * part.itemsize, np.uint8)
-        if os.preadv(file.fileno(), [data.data], offset + start * part.itemsize) != data.size:
-            raise DataError(f"{path}: was cut short while it was read")
-        return data.view(part)
 
-    read: Callable[[int, int], Array] = read_in_order
-    if contents.is_column_major and needed:
-        read = array_source(np.memmap(file, dtype.numpy, "r", offset, contents.shape, "F")).read
-    if contents.is_big_endian:
-        return Source(
-            dtype, shape, lambda start, stop: read(start, stop).view(f"u{part.itemsize}").byteswap().view(part)
-        )
-    return Source(dtype, shape, read)
+def _raw_contents(dtype: DType | None, shape: Shape | None, held: int) -> Contents:
+    if dtype is None:
+        raise DTypeError("a raw file does not say what it holds, so give --dtype, and --shape for coordinates")
+    count, surplus = divmod(8 * held, _bits(dtype))
+    if shape is None and surplus:
+        raise DataError(f"has the wrong size: its {held:,} bytes end in a part of a {dtype} element")
+    return Contents(dtype, (count,) if shape is None else shape)
+
+
+def _reader(file: BinaryIO, contents: Contents) -> Reader:
+    read: Reader = partial(_read_in_order, file, file.tell(), _read_as(contents.dtype))
+    if contents.dtype in _NIBBLES:
+        return partial(_read_nibbles, read)
+    if contents.is_column_major and math.prod(contents.shape) > 1:
+        read = array_source(np.memmap(file, contents.dtype.numpy, "r", file.tell(), contents.shape, "F")).read
+    return partial(_read_swapped, read) if contents.is_big_endian else read
+
+
+def _read_in_order(file: BinaryIO, offset: int, dtype: DType, start: int, stop: int) -> Array:
+    data = np.empty((stop - start) * dtype.itemsize, np.uint8)
+    try:
+        if os.preadv(file.fileno(), [data.data], offset + start * dtype.itemsize) != data.size:
+            raise DataError(f"{file.name}: was cut short while it was read")
+    except OSError as error:
+        raise DataError(f"{file.name}: cannot be read: {error.strerror}") from None
+    return data.view(dtype.numpy)
+
+
+def _read_nibbles(read_bytes: Reader, start: int, stop: int) -> Array:
+    """Two to a byte, the first in its low half."""
+    pairs = read_bytes(start // 2, cdiv(stop, 2))
+    return np.stack([pairs << 4 >> 4, pairs >> 4], axis=1).ravel()[start % 2 :][: stop - start]
+
+
+def _read_swapped(read: Reader, start: int, stop: int) -> Array:
+    elements = read(start, stop)
+    return elements.view(f"u{elements.itemsize}").byteswap().view(elements.dtype)

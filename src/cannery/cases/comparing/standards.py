@@ -1,7 +1,8 @@
 """Which rule judges an output, and with what limits. docs/comparing.md has the formulas."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import NamedTuple
 
 from cannery.cases.comparing import rules
@@ -39,7 +40,7 @@ STANDARDS: dict[str, tuple[tuple[DType, ...], tuple[str, ...]]] = {
     "cosine": (tuple(_LIMITS), ("rtol",)),
     "binary": (tuple(DType), ()),
     "requant": ((*_BYTES, DType.float8_e4m3fn, DType.float8_e5m2, DType.hifloat8), ("ptol",)),
-    "quant": (_BYTES, ("ptol",)),
+    "quant": ((*_BYTES, DType.int4), ("ptol",)),
     "cross_check": (SINGLES, ("level",)),
     "ulp": ((*_LIMITS, *COMPLEX), ("ulps", "ptol")),
 }
@@ -60,7 +61,7 @@ class Tolerance:
         for name, value in self.given.items():
             if name == "level" and value not in LEVELS:
                 raise CanneryError(f"unknown level {brief(value)}{suggestion(value, LEVELS)}")
-            if name != "level" and not (isinstance(value, int | float) and 0 <= value < math.inf):
+            if name != "level" and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
                 raise CanneryError(f"{name} must be a number from 0 up, not {brief(value)}")
 
     @property
@@ -69,17 +70,20 @@ class Tolerance:
 
 
 class Standard:
-    """What the user asks for. Limits with no name choose the first standard that has them."""
+    """What the user asks for. Limits with no name choose a standard that has them."""
 
-    def __init__(self, name: str | None = None, tolerance: Tolerance | None = None, *, has_third: bool = False) -> None:
-        self.tolerance = tolerance or Tolerance()
-        given = self.tolerance.given
+    def __init__(self, name: str | None, tolerance: Tolerance, *, has_third: bool, explains_passes: bool) -> None:
+        self.tolerance, self.explains_passes, given = tolerance, explains_passes, tolerance.given
+        if (tolerance.ptol or 0) >= 1:
+            raise CanneryError(f"ptol is a share below 1, such as 0.01 for 1%, so {tolerance.ptol:g} would pass all")
         implied = "cross_check" if has_third or "level" in given else "ulp" if "ulps" in given else "close"
         self.name = str(name).lower() if name is not None else implied if given or has_third else None
         if self.name is None:
             return
         if self.name not in STANDARDS:
             raise CanneryError(f"unknown standard {brief(name)}{suggestion(name, STANDARDS)}")
+        if name is None and self.name == "close":  # as in NumPy and torch, a bare rtol or atol binds every element
+            self.tolerance = replace(tolerance, ptol=tolerance.ptol or 0)
         for limit in given.keys() - STANDARDS[self.name][1]:
             raise CanneryError(f"the standard {self.name} has no {limit}")
         if has_third != (self.name == "cross_check"):

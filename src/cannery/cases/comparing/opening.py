@@ -1,0 +1,70 @@
+"""Settles the dtype and shape of an output, its golden and any third result, from all that is said of them."""
+
+import math
+from contextlib import ExitStack
+from pathlib import Path
+
+from cannery.cases.comparing.measures import Grid
+from cannery.cases.comparing.sources import Source, array_source, check_is_file, declared_by, file_source
+from cannery.cases.tensor_files import UNNAMED, is_npy
+from cannery.model.dtypes import COMPLEX, HELD, Array, DType, as_dtype
+from cannery.model.errors import DataError
+from cannery.model.shapes import Shape
+
+Given = Array | Path
+
+
+def open_sources(files: ExitStack, actual: Given, references: list[Given], dtype: DType | None) -> list[Source]:
+    """The output, then its references, each in its own shape. `dtype` is the output's; theirs may be wider."""
+    for given in (*references, actual):
+        if isinstance(given, Path):
+            check_is_file(given)
+    own, golden = _declared(actual)[0], _declared(references[0])[0]
+    is_npy_file = isinstance(actual, Path) and is_npy(actual)
+    dtype = dtype or own or (golden if golden in UNNAMED or not is_npy_file else None)
+    if own and not is_npy_file and own is not dtype and not _is_pairs(own, dtype):
+        raise DataError(f"{actual if isinstance(actual, Path) else 'the output'}: is {own}, not {dtype}")
+    opened = [_source(files, given, _reference_dtype(given, dtype)) for given in references]
+    sources = [_source(files, actual, dtype), *opened]
+    for role, source in zip(("output", "third result"), (sources[0], *opened[1:]), strict=False):
+        if _kind(source.dtype) != _kind(opened[0].dtype):
+            raise DataError(f"the {role} is {source.dtype}, but the golden is {opened[0].dtype}")
+    return sources
+
+
+def shape_for(actual: Source, golden: Source, stated: Shape | None) -> Shape:
+    """The shape in which coordinates are given: as stated, or the golden's, or if that is flat the output's."""
+    if stated is None:
+        is_flat = len(golden.tensor_shape) == 1 and golden.fits(actual.tensor_shape)
+        return actual.tensor_shape if is_flat else golden.tensor_shape
+    if not golden.fits(stated):
+        held, needed = math.prod(golden.tensor_shape), math.prod(stated)
+        raise DataError(f"the golden has the wrong size: {held:,} elements, but the shape {stated} has {needed:,}")
+    return stated
+
+
+def _declared(given: Given) -> tuple[DType | None, Shape | None]:
+    return declared_by(given) if isinstance(given, Path) else (as_dtype(given.dtype), given.shape)
+
+
+def _is_pairs(declared: DType | None, dtype: DType | None) -> bool:
+    return declared is DType.float16 and dtype is DType.complex32
+
+
+def _kind(dtype: DType) -> str:
+    return "complex" if dtype in COMPLEX else "float" if Grid(dtype).is_float else "integer" if dtype in HELD else dtype
+
+
+def _reference_dtype(given: Given, dtype: DType | None) -> DType | None:
+    """A file's own, unless that names only the bits or the parts of the output's."""
+    own = _declared(given)[0]
+    if own is None or dtype is None:
+        return own or dtype
+    return dtype if dtype in UNNAMED and _kind(own) != _kind(dtype) else own
+
+
+def _source(files: ExitStack, given: Given, dtype: DType | None) -> Source:
+    if not isinstance(given, Path):
+        return array_source(given)
+    own, shape = declared_by(given)
+    return file_source(files, given, dtype, shape[:-1] if shape and _is_pairs(own, dtype) else shape)
