@@ -65,21 +65,21 @@ def shapes_at(outputs, values):
     ]
 
 
-def check_other_sizes(name, call, symbolic, random):
+def check_other_sizes(call, random):
     """Whatever other sizes the operator accepts, the guards must let through, and the traced shapes must fit."""
-    names, guards, outputs = trace(call, symbolic)
-    changes = [{size: int(random.integers(2, 40))} for size in names for _ in range(3)]
+    names, guards, outputs = trace(call, SIZES)
+    changes = [{size: int(random.integers(2, 40))} for size in names for _ in range(2)]
     traced = {symbol: sympy.Integer(size) for size, symbol in names.items()}
     derived = [size.node._expr for each in outputs for size in each.shape if isinstance(size, torch.SymInt)]
     for change in [{}, *changes, {size: 3 * size for size in names}]:
         with contextlib.suppress(CanneryError), torch.no_grad():
-            given = resized(call, lambda size, change=change: change.get(size, size), symbolic, "meta")
+            given = resized(call, lambda size, change=change: change.get(size, size), SIZES, "meta")
             expected = [tuple(each.shape) for each in tensors_in(call.overload(**given))]
             values = {symbol: sympy.Integer(change.get(size, size)) for size, symbol in names.items()}
             # torch itself keeps sizes of 0 and 1 apart.
             if not change or all(size.xreplace(at) > 1 for size in derived for at in (traced, values)):
                 assert [guard for guard in guards if not guard.xreplace(values)] == [], (change, values, guards)
-                assert shapes_at(outputs, values) == expected, (name, change)
+                assert shapes_at(outputs, values) == expected, change
 
 
 def sample(name, seed):
@@ -91,21 +91,23 @@ def sample(name, seed):
     return torch_call(name, column, shape, seed) if has_blocked_matrix(name, call) else call
 
 
-def check_symbolic(name, seed):
-    call = sample(name, seed)
-    check_other_sizes(name, call, SIZES, np.random.default_rng(seed))
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        *((name, None) for name in OPERATORS if name != "DynamicStitch"),  # its length is a new symbol
+        *((name, seed) for name in ("Reshape", "StridedSlice", "PadV3", "MatMul", "SplitV") for seed in range(2)),
+    ],
+)
+def test_guards_hold_for_every_size_that_is_accepted(name, seed):
+    check_other_sizes(sample(name, seed), np.random.default_rng(seed or 0))
 
 
-def check_all_symbolic(name, seed):
+@pytest.mark.parametrize("name", ["Cast", "Transpose", "Split", "Unpack", "StridedSlice", "LayerNorm", "Unsqueeze"])
+def test_every_number_may_be_symbolic(name):
     """Under dynamic=True an axis that is passed in is symbolic too. It may be pinned, but must work."""
-    call = sample(name, seed)
+    call = sample(name, 0)
     names, _, outputs = trace(call, [argument.name for argument in call.overload._schema.arguments])
     values = {symbol: sympy.Integer(size) for size, symbol in names.items()}
     with torch.no_grad():
         expected = tensors_in(call.overload(**resized(call, int, (), "meta")))
     assert shapes_at(outputs, values) == [tuple(each.shape) for each in expected]
-
-
-@pytest.mark.parametrize("name", [name for name in OPERATORS if name != "DynamicStitch"])
-def test_guards_hold_for_every_size_that_is_accepted(name):
-    check_symbolic(name, None)

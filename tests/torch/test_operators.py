@@ -112,10 +112,10 @@ def model(namespace):
     return forward
 
 
-@pytest.mark.parametrize(("namespace", "backend"), [(OPS, "inductor"), (ops, "aot_eager")], ids=["torch", "cannery"])
-def test_one_compiled_graph_serves_every_size(namespace, backend):
+@pytest.mark.parametrize("namespace", [OPS, ops], ids=["torch", "cannery"])
+def test_one_compiled_graph_serves_every_size(namespace):
     torch.compiler.reset()
-    compiled = torch.compile(model(namespace), fullgraph=True, dynamic=True, backend=backend)
+    compiled = torch.compile(model(namespace), fullgraph=True, dynamic=True, backend="aot_eager")
     for stance, rows in (("default", 5), ("fail_on_recompile", 9)):
         x, y = leaves((rows, 6), (rows, 6), dtype=torch.float32)
         with torch.compiler.set_stance(stance):

@@ -12,7 +12,7 @@ from cannery.model.attrs import bind_attrs
 from cannery.model.errors import CanneryError, about
 from cannery.model.names import python_name
 from cannery.runtime.structure import ByPort, flatten, members
-from cannery.runtime.torch_tensors import needs_gradient, refuse_tangent
+from cannery.runtime.torch_tensors import refuse_tangent
 from cannery.torch.schemas import Schema
 
 OPS = torch.ops.cannery
@@ -69,17 +69,28 @@ def is_differentiable(operator: str) -> bool:
 
 def autograd_kernel(schema: Schema, overload: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """Run a torch operator, and record it if an input needs a gradient."""
-    if forward_ad._current_level >= 0 or (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
-        call = _Call(schema, overload, arguments, keywords)
-        if call.must_be_recorded():
-            results = iter(_Differentiated.apply(call, *flatten(call.tensors)))  # type: ignore[no-untyped-call]
-            return schema.returned(_each(lambda _: next(results), call.outputs))
-    with torch._C._AutoDispatchBelowAutograd():
-        return overload(*arguments, **keywords)
+    operator = schema.operator
+    if forward_ad._current_level >= 0:
+        with about(operator.name):
+            for tensor in flatten(schema.tensors(arguments)):
+                refuse_tangent(tensor)
+    if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)) or operator.name in _STOPS:
+        with torch._C._AutoDispatchBelowAutograd():
+            return overload(*arguments, **keywords)
+    if schema.changed:
+        raise CanneryError(
+            f"{operator.name}: overwrites {', '.join(schema.changed)}, so it cannot be differentiated, but an input "
+            "needs a gradient: use torch.no_grad()"
+        )
+    if torch._C._are_functorch_transforms_active():
+        raise CanneryError(f"{operator.name}: cannot be differentiated by torch.func: use torch.autograd.grad")
+    call = _Call(schema, overload, arguments, keywords, schema.tensors(arguments), {})
+    results = iter(_Differentiated.apply(call, *flatten(call.tensors)))  # type: ignore[no-untyped-call]
+    return schema.returned(_each(lambda _: next(results), call.outputs))
 
 
 def _each(convert: Callable[[Any], Any], by_port: ByPort[Any]) -> ByPort[Any]:
-    """`map_ports` for what cannot be refused, at a third of the cost."""
+    """A quicker `map_ports`, for what cannot be refused."""
     return {
         name: [*map(convert, held)] if isinstance(held, list) else None if held is None else convert(held)
         for name, held in by_port.items()
@@ -92,41 +103,21 @@ class _Call:
     overload: Callable[..., Any]
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
-
-    def __post_init__(self) -> None:
-        inputs, constants = self.schema.inputs(self.arguments), self.schema.constants
-        self.tensors = {name: held for name, held in inputs.items() if name not in constants}
-        self.constants = {name: inputs[name] for name in constants}
-        self.outputs: ByPort[torch.Tensor] = {}
-
-    def must_be_recorded(self) -> bool:
-        """It refuses a derivative that cannot be."""
-        operator, tensors = self.schema.operator, flatten(self.tensors)
-        with about(operator.name):
-            for tensor in tensors:
-                refuse_tangent(tensor)
-            if operator.name in _STOPS or not any(map(needs_gradient, tensors)):
-                return False
-            if operator.changed_inputs:
-                raise CanneryError(
-                    f"overwrites {', '.join(operator.changed_inputs)}, so it cannot be differentiated, but an input "
-                    "needs a gradient: use torch.no_grad()"
-                )
-            if torch._C._are_functorch_transforms_active():
-                raise CanneryError("cannot be differentiated by torch.func: use torch.autograd.grad or backward()")
-        return True
+    tensors: ByPort[torch.Tensor]
+    outputs: ByPort[torch.Tensor]
 
     def facts(self, wanted: set[str]) -> dict[str, Any]:
         """What a rule may ask for, other than tensors."""
         attrs = bind_attrs(self.schema.operator.definition.attrs, self.schema.attrs(self.keywords))
         attrs = {python_name(name): value for name, value in attrs.items()}
+        inputs = self.schema.inputs(self.arguments)
         facts = {
             "attrs": attrs,
             "formats": self.keywords.get("formats"),
             "shapes": _each(lambda tensor: tensor.shape, self.tensors),
             "dtypes": _each(lambda tensor: tensor.dtype, self.tensors),
             **attrs,
-            **{python_name(name): value for name, value in self.constants.items()},
+            **{python_name(name): inputs[name] for name in self.schema.constants},
         }
         # Operators that share a rule may differ in their ports, so a name that this one lacks is left to its default.
         return {name: facts[name] for name in wanted if name in facts}
@@ -139,15 +130,17 @@ class _Differentiated(torch.autograd.Function):
             call.outputs = call.schema.outputs(call.overload(*call.arguments, **call.keywords))
         ctx.operator = call.schema.operator.name
         ctx.rule = rule = _RULES.get(ctx.operator, _NO_RULE)
-        ctx.facts = call.facts(rule.wanted) if rule.wanted else {}
         # Only outlines stay on ctx, so that it keeps alive no tensor but those that are saved.
         is_needed = iter(ctx.needs_input_grad[1:])
         ctx.needed = _each(lambda _: next(is_needed), call.tensors)
         ctx.outputs = _each(lambda tensor: (tensor.shape, tensor.dtype, tensor.device), call.outputs)
-        tensors = {python_name(name): held for name, held in (call.outputs | call.tensors).items()}
-        saved = {name: held for name, held in tensors.items() if name in rule.wanted}
+        saved = {}
+        if rule.wanted:
+            tensors = {python_name(name): held for name, held in (call.outputs | call.tensors).items()}
+            saved = {name: held for name, held in tensors.items() if name in rule.wanted}
+            ctx.save_for_backward(*flatten(saved))
         ctx.saved = _each(lambda _: True, saved)
-        ctx.save_for_backward(*flatten(saved))
+        ctx.facts = call.facts(rule.wanted) if len(saved) < len(rule.wanted) else {}
         ctx.set_materialize_grads(False)
         return tuple(flatten(call.outputs))
 

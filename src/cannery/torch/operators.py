@@ -89,16 +89,15 @@ def through_torch(
 ) -> ByPort[Any] | None:
     """The outputs of a `cannery.ops` call that torch has to see; None for any other call."""
     inputs = in_port_order(operator.definition.inputs, given)
-    if not (is_watched() or any(map(_must_be_seen, flatten(inputs)))) or not has_schema(operator):
+    is_claimed = any(map(_must_be_seen, flatten(inputs)))
+    if not (is_claimed or is_watched()) or not has_schema(operator):
         return None
     schema, overload = _registered(operator)
-    data = flatten({name: held for name, held in inputs.items() if name not in schema.constants})
-    if not all(isinstance(each, torch.Tensor) for each in data):
+    data = flatten(schema.tensors([*inputs.values()]))
+    if not (data or is_claimed) or not all(isinstance(each, torch.Tensor) for each in data):
         return None  # the call path serves NumPy's arrays, and refuses a mixture
-    constants = {name: inputs[name] for name in schema.constants}
-    if not data and not any(map(_must_be_seen, flatten(constants))):
-        return None
-    inputs |= map_ports(functools.partial(_as_numbers, schema), constants)
+    if schema.constants:
+        inputs |= map_ports(functools.partial(_as_numbers, schema), {name: inputs[name] for name in schema.constants})
     attrs = {name: float(value) if isinstance(value, torch.SymFloat) else value for name, value in attrs.items()}
     keywords = {python_name(name): value for name, value in bind_attrs(operator.definition.attrs, attrs).items()}
     if formats is not None:
@@ -111,7 +110,7 @@ def _as_numbers(schema: Schema, name: str, constant: Any) -> Any:
     if isinstance(constant, torch.Tensor | np.ndarray | np.generic):
         constant = read(name, constant).tolist()
     numbers = _flat(constant)
-    is_single, is_whole = name in schema.operator.hooks.single_values, schema.takes_integers(name)
+    is_single, is_whole = name in schema.operator.hooks.single_values, name in schema.integer_constants
     if not all(_is_number(each, is_whole) for each in numbers) or (is_single and len(numbers) != 1):
         kind = "whole number" if is_whole else "number"
         raise DTypeError(f"must hold {f'one {kind}' if is_single else f'{kind}s'}, not {brief(constant)}")

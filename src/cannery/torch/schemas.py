@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from cannery.model.attrs import Attr, AttrType
@@ -39,7 +40,11 @@ class Schema:
         self.operator, definition = operator, operator.definition
         # A list of tensors is data even if its values decide a shape.
         self.constants = {name for name in operator.value_inputs if not definition.inputs[name].is_dynamic}
+        self.integer_constants = {
+            name for name in self.constants if all(column.inputs[name][0] in INTEGERS for column in operator.columns())
+        }
         self.results = [port for name, port in definition.outputs.items() if name not in definition.inputs]
+        self.changed = operator.changed_inputs
         self._attr_names = {python_name(name): name for name in definition.attrs}
 
     def __str__(self) -> str:
@@ -55,14 +60,11 @@ class Schema:
         results = ", ".join(f"Tensor{_suffix(port)}" for port in self.results)
         return f"{self.operator.function_name}({', '.join(inputs + ['*'] * bool(keywords) + keywords)}) -> ({results})"
 
-    def takes_integers(self, constant: str) -> bool:
-        return all(column.inputs[constant][0] in INTEGERS for column in self.operator.columns())
-
     def _input_type(self, port: Port, position: int) -> str:
         if port.name in self.constants:
-            single, several = ("SymInt", "SymInt[]") if self.takes_integers(port.name) else ("Scalar", "Scalar[]")
+            single, several = ("SymInt", "SymInt[]") if port.name in self.integer_constants else ("Scalar", "Scalar[]")
             return (single if port.name in self.operator.hooks.single_values else several) + _suffix(port)
-        return "Tensor" + f"(a{position}!)" * (port.name in self.operator.changed_inputs) + _suffix(port)
+        return "Tensor" + f"(a{position}!)" * (port.name in self.changed) + _suffix(port)
 
     def inputs(self, arguments: Sequence[Any]) -> ByPort[Any]:
         """By port. The dispatcher leaves out trailing ones that are absent."""
@@ -71,6 +73,11 @@ class Schema:
             if isinstance(given.get(name), list):
                 given[name] = tuple(given[name])  # only a dynamic port holds a list
         return dict.fromkeys(self.operator.definition.inputs) | given
+
+    def tensors(self, arguments: Sequence[Any]) -> ByPort[Any]:
+        """The inputs that are no constants."""
+        ports = zip_longest(self.operator.definition.inputs, arguments)
+        return {name: held for name, held in ports if name not in self.constants}
 
     def attrs(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Those that are given, under CANN's names."""

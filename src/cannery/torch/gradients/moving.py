@@ -59,6 +59,16 @@ def _unpack(slices: list[Tensor], *, axis: int) -> Gradients:
     return {"x": torch.stack([*map(summable, slices)], int(axis))}
 
 
+@gradient_of("MultisliceConcat")
+def _multislice_concat(joined: list[Tensor], *, shapes: Shapes, slice_begin: Numbers, silce_size: Numbers) -> Gradients:
+    grad = wide(torch.cat([*map(summable, joined)], 1))
+    ranges = [
+        torch.arange(size, device=grad.device) + begin for begin, size in zip(slice_begin, silce_size, strict=True)
+    ]
+    zeros = grad.new_zeros(shapes["x"])
+    return {"x": zeros.index_add(1, torch.cat(ranges), grad) if ranges else zeros}
+
+
 @gradient_of("Slice", "SliceD")
 def _slice(grad: Tensor, *, shapes: Shapes, offsets: Numbers) -> Gradients:
     windows = zip(shapes["x"], offsets, grad.shape, strict=True)
