@@ -169,12 +169,11 @@ OTHER_JSON = {
 
 def test_a_folder_passes_over_json_of_other_kinds(read, tmp_path):
     read(case())
-    write_cases(tmp_path / "a.csv", "a")
     (tmp_path / "folder.json").mkdir()
     for name, text in (OTHER_JSON | {"commented.json": "// settings\n{}", "deep.json": "[" * 100_000}).items():
         (tmp_path / name).write_text(text)
     worklist = load([tmp_path], Selection())
-    assert [row.name for row in worklist.items] == ["a", "T_case_001"]
+    assert [row.name for row in worklist.items] == ["T_case_001"]
     assert [note.place.path.name for note in worklist.warnings] == ["commented.json", "deep.json"]
 
 
@@ -186,8 +185,16 @@ def test_such_a_file_is_refused_alone(tmp_path, name):
             load([path], Selection())
 
 
-def test_a_broken_case_file_fails_even_in_a_folder(tmp_path):
+def test_csv_files_have_a_folder_to_themselves(read, tmp_path):
+    read(case(op="NotOurs"))
     write_cases(tmp_path / "a.csv", "a")
+    worklist = load([tmp_path], Selection())
+    assert [row.name for row in worklist.items] == ["a"]
+    assert ["name it to run it" in note.message for note in worklist.warnings] == [True]
+
+
+def test_a_broken_case_file_fails_even_in_a_folder(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps([case()]))
     (tmp_path / "b.json").write_text(json.dumps([case()])[:-1])
     broken = load([tmp_path], Selection()).items[0]
     assert (broken.status, "is not valid JSON" in broken.message) == ("failed", True)

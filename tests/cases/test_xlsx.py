@@ -141,14 +141,13 @@ def test_without_openpyxl_a_workbook_is_refused_but_its_folder_still_runs(save, 
         read_table(path)
     worklist = load([tmp_path], Selection())
     assert [row.name for row in worklist.items] == ["two"]
-    assert "needs openpyxl" in worklist.warnings[0].message
+    assert "is passed over" in worklist.warnings[0].message
 
 
-def test_a_workbook_beside_its_export_is_a_repeat(save, tmp_path):
-    save([[*HEADER, "is_enabled", "absolute_precision"], [*ROW, True, 1e-08]])
+def test_a_workbook_named_with_its_export_is_a_repeat(save, tmp_path):
+    workbook = save([[*HEADER, "is_enabled", "absolute_precision"], [*ROW, True, 1e-08]])
     write_cases(tmp_path / "cases.csv", {"is_enabled": "TRUE", "absolute_precision": "1.00E-08"})
-    (tmp_path / "~$cases.xlsx").write_bytes(b"\5owner")
-    worklist = load([tmp_path], Selection())
+    worklist = load([tmp_path / "cases.csv", workbook], Selection())
     assert (worklist.items[1].status, worklist.warnings) == ("skipped", [])
 
 

@@ -1,6 +1,5 @@
 """From the files that a command was given to the rows that it is to work on."""
 
-import fnmatch
 import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cannery.cases.case import is_enabled, runs_on
+from cannery.cases.name_patterns import check_patterns, is_picked
 from cannery.cases.outcomes import Outcome, attempt
 from cannery.cases.rows import CellError, NoCasesError, Note, Place, Row
 from cannery.cases.table import SUFFIXES, Table, read_table
@@ -63,6 +63,13 @@ def _read(path: Path, unreadable: list[Outcome], warnings: list[Note]) -> list[T
         files = sorted(filter(_may_hold_cases, path.iterdir())) if is_folder else [path]
     except OSError as error:
         raise CanneryError(f"{path}: {error.strerror}") from None
+    if is_folder and any(map(_is_csv, files)):
+        # A workbook beside them is often their stale source, and would clash with their names.
+        passed_over = [file for file in files if not _is_csv(file) and _holds_cases(file)]
+        warnings += [
+            Note(Place(file), "is passed over for the folder's .csv files; name it to run it") for file in passed_over
+        ]
+        files = list(filter(_is_csv, files))
     tables = []
     others: list[str] = []
     for file in files:
@@ -85,14 +92,23 @@ def _read(path: Path, unreadable: list[Outcome], warnings: list[Note]) -> list[T
     return tables
 
 
+def _is_csv(path: Path) -> bool:
+    return path.suffix.lower() == ".csv"
+
+
+def _holds_cases(path: Path) -> bool:
+    """Or may, since it cannot be opened."""
+    try:
+        read_table(path)
+    except CanneryError as error:
+        return not (isinstance(error, NoCasesError) and error.is_certain)
+    return True
+
+
 def _may_hold_cases(path: Path) -> bool:
     # macOS leaves ._cases.csv in archives, and Excel ~$cases.xlsx beside an open workbook.
-    suffix = path.suffix.lower()
-    return suffix in SUFFIXES and not path.name.startswith((".", "~$")) and (suffix == ".csv" or path.is_file())
-
-
-def _matches(name: str, pattern: str) -> bool:
-    return name == pattern or fnmatch.fnmatchcase(name, pattern)
+    is_wanted = path.suffix.lower() in SUFFIXES and not path.name.startswith((".", "~$"))
+    return is_wanted and (_is_csv(path) or path.is_file())
 
 
 def _operator(row: Row) -> str:
@@ -100,14 +116,12 @@ def _operator(row: Row) -> str:
 
 
 def _is_picked(row: Row, selection: Selection) -> bool:
-    has_name = not selection.names or any(_matches(row.name, pattern) for pattern in selection.names)
+    has_name = is_picked(row.name, selection.names)
     return has_name and (not selection.operators or _operator(row) in map(loose_name, selection.operators))
 
 
 def _check_patterns(selection: Selection, rows: list[Row]) -> None:
-    for pattern in selection.names:
-        if not any(_matches(row.name, pattern) for row in rows):
-            raise CanneryError(f"no case is named {brief(pattern)}{close_match(pattern, (row.name for row in rows))}")
+    check_patterns(selection.names, [row.name for row in rows])
     for operator in selection.operators:
         if loose_name(operator) not in map(_operator, rows):
             names = {row.cells.get("op_name", "") for row in rows}
