@@ -117,12 +117,16 @@ def test_axpy_of_integers_goes_through_float32_unless_alpha_is_one():
     assert_gives(np.int32([2**24 + 1, 3, -3, -(2**30) - 1]), "Axpy", a, b, alpha=1.0)
 
 
-@pytest.mark.parametrize("dtype", ["int16", "int32", "int64"])
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_muls_of_integers_cuts_and_saturates(dtype):
     limits = np.iinfo(dtype)
     x = np.array([1, -1, limits.max, limits.min], dtype)
     assert_gives(np.array([2, -2, limits.max, limits.min], dtype), "Muls", x, value=2.75)
     assert_gives(np.zeros(4, dtype), "Muls", x, value=NAN)
+
+
+def test_muls_of_int16_wraps():
+    assert_gives(np.int16([-2, 0, 6]), "Muls", np.int16([32767, -32768, 3]), value=2.0)
 
 
 def test_muls_does_not_round_its_factor_to_16_bits():

@@ -638,8 +638,8 @@ def mul(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
 def muls(x: Tensor, *, value: float, out: Tensor | None = None) -> Tensor:
     """x * value.
 
-    Integers are computed in float32, so they lose bits beyond 2^24, and are cut toward zero and saturated.
-    For int64 that follows CANN's golden; its kernel rounds to nearest.
+    Integers are computed in float32, so they lose bits beyond 2^24, and are cut toward zero. int16 then wraps, as
+    CANN's kernel and golden do, and the others saturate. Cutting int64 follows the golden; the kernel rounds.
 
     Runs CANN's Muls and returns y.
     """

@@ -151,13 +151,14 @@ def axpy(x1: Value, x2: Value, *, alpha: Value) -> Value:
     attrs={"value": float},
     by_parts=True,
 )
-def muls(x: Value, *, value: Value) -> Value:
+def muls(x: Value, *, value: Value, stored: DType) -> Value:
     """x * value.
 
-    Integers are computed in float32, so they lose bits beyond 2^24, and are cut toward zero and saturated.
-    For int64 that follows CANN's golden; its kernel rounds to nearest.
+    Integers are computed in float32, so they lose bits beyond 2^24, and are cut toward zero. int16 then wraps, as
+    CANN's kernel and golden do, and the others saturate. Cutting int64 follows the golden; the kernel rounds.
     """
-    return x * value if x.is_float else _single(x) * _single(value)
+    product = x * value if x.is_float else _single(x) * _single(value)
+    return product.astype(DType.int32).astype(stored) if stored is DType.int16 else product
 
 
 @elementwise(

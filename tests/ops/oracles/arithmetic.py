@@ -66,4 +66,6 @@ def axpy(x1, x2, *, alpha):
 
 @oracle("Muls", ulps=0.5, special="extremes")
 def muls(x, *, value):
+    if x.dtype == np.int16:
+        return np.trunc(np.float32(x) * np.float32(value)).astype(np.int64).astype(np.int16)
     return saturated(np.float32(x) * np.float32(value), x.dtype) if x.dtype.kind == "i" else x * value
