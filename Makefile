@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark generate
+.PHONY: demo test test-gpu lint benchmark generate
 
 demo: .venv/has-cannery
 	$(BIN)/cannery golden examples/cases.csv -o data/
 
 test: .venv/has-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# On the GPU if there is one; otherwise in Triton's interpreter and compiler. `make test` runs a part of this.
+test-gpu: .venv/has-dev
+	CANNERY_TEST_GPU=all $(BIN)/pytest tests/gpu
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cannery
-from cannery import TensorSpec
+from cannery import TensorSpec, run
 from cannery.cases.samples import sample_call
 from cannery.model.attrs import bind_attrs
 from cannery.model.names import python_name
@@ -85,7 +85,7 @@ def check(name, column, shape, seed, *, reference=False):
 
     given = {port: held for port, held in inputs.items() if held is not None}
     specs = cannery.infer(name, given, call.attrs, formats=call.formats)
-    outputs = cannery.run(name, given, call.attrs, formats=call.formats, reference=reference)
+    outputs = run(name, given, call.attrs, formats=call.formats, reference=reference)
     for position, (port, wanted) in enumerate(zip(operator.definition.outputs, exact, strict=True)):
         assert members(specs[port]) == [TensorSpec(each.shape, each.dtype) for each in members(outputs[port])]
         for actual, each in zip(members(outputs[port]), members(wanted), strict=True):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from cannery.kernels.graphs import Graph
 from cannery.kernels.llvm.emitter import has_vector_code
 from cannery.kernels.llvm.launch import Argument, Body, Launch
 from cannery.kernels.llvm.storage import prepared_to_round, rounds_once
+from cannery.kernels.patterns.columns import fold_columns
 from cannery.kernels.patterns.in_numpy import sweep
 from cannery.kernels.patterns.map import vector_map
 from cannery.kernels.patterns.reduce import plan_reduce
+from cannery.kernels.patterns.rows import fold_rows
 from cannery.kernels.patterns.scatter import scatter_rows
 from cannery.kernels.patterns.transpose import tiled_transpose
 from cannery.kernels.values import Formula, Value, compute_dtype
@@ -22,7 +25,7 @@ from cannery.model.errors import DefinitionError
 from cannery.model.shapes import Shape, broadcast
 from cannery.model.tensor_spec import TensorSpec
 
-Step = Callable[[Sequence[int]], None]
+Step = Callable[[Sequence[Any]], object]  # it gets what each slot holds: an address, or on a GPU a tensor
 
 _STREAM_FROM = 24 << 20
 
@@ -47,9 +50,14 @@ class Program:
     def __init__(self, *, reference: bool = False) -> None:
         self.reference = reference
         self._arguments = self._argument_bytes = 0
-        self._temporaries: list[Callable[[], Array]] = []
+        self._temporaries: list[Callable[[], Any]] = []
         self._steps: list[Step] = []
         self._avoids_openmp = False
+
+    @property
+    def takes_native_code(self) -> bool:
+        """Whether `launch` may be used. If not, a kernel hook says its work with `map` and `reduce`."""
+        return not self.reference
 
     def run(self, addresses: list[int]) -> None:
         """Run the steps, given the address of each argument in the order of their declaration."""
@@ -59,7 +67,7 @@ class Program:
         for step in self._steps:
             step(addresses)
 
-    def runner(self) -> Callable[[list[int]], None]:
+    def runner(self) -> Callable[[list[int]], object]:
         """`run`, or the one step that it comes to, for callers that count microseconds."""
         return self._steps[0] if len(self._steps) == 1 and not self._temporaries else self.run
 
@@ -79,7 +87,7 @@ class Program:
         array = np.array(values, as_dtype(dtype).numpy, order="C")
         return self._add_temporary(TensorSpec(array.shape, dtype), lambda: array)
 
-    def _add_temporary(self, spec: TensorSpec, make: Callable[[], Array]) -> View:
+    def _add_temporary(self, spec: TensorSpec, make: Callable[[], Any]) -> View:
         self._temporaries.append(make)
         return View(spec, self._arguments + len(self._temporaries) - 1)
 
@@ -117,7 +125,7 @@ class Program:
             self._sweep_in_numpy(graph, [*sources, *outputs], shape, frozenset())
         elif outputs[0].size:
             views = _in_memory_order([*sources, *outputs], outputs[0])
-            self.add_step(vector_map(graph, views, len(outputs) == 1 and self.streams(outputs[0], sources)))
+            self.add_step(self._map_step(graph, views, len(outputs) == 1 and self.streams(outputs[0], sources)))
 
     def reduce(
         self, formula: Formula, inputs: Sequence[View | float], outputs: Sequence[View], axes: Iterable[int]
@@ -139,6 +147,25 @@ class Program:
             self._sweep_in_numpy(graph, [*sources, *targets], shape, folded)
         else:
             plan_reduce(self, graph, [_with_rank(view, len(shape)) for view in sources], targets, shape, folded)
+
+    def _map_step(self, graph: Graph, views: Sequence[View], streams: bool) -> Step:
+        return vector_map(graph, views, streams)
+
+    def _move_step(self, graph: Graph, source: View, target: View, streams: bool) -> Step:
+        return tiled_transpose(source, target) or vector_map(graph, [source, target], streams)
+
+    def _scatter_step(self, indices: View, source: View, target: View, combine: str | None, first: int) -> Step:
+        return scatter_rows(indices, source, target, combine, first)
+
+    def fold_rows(self, graph: Graph, inputs: Sequence[View], outputs: Sequence[View]) -> None:
+        """The row pattern, for `reduce`."""
+        self.add_step(fold_rows(graph, inputs, outputs))
+
+    def fold_columns(
+        self, terms: Graph, folds: tuple[str, ...], inputs: Sequence[View], parts: Sequence[View], axis: int
+    ) -> None:
+        """The column pattern, for `reduce`."""
+        self.add_step(fold_columns(terms, folds, inputs, parts, axis))
 
     def _as_views(self, inputs: Sequence[View | float]) -> list[View]:
         views: list[View] = []
@@ -182,7 +209,7 @@ class Program:
         if target.size:
             source, target = _in_memory_order([source.bits(), target.bits()], target.bits())
             graph = Graph.trace(_identity, [source.dtype])
-            self.add_step(tiled_transpose(source, target) or vector_map(graph, [source, target], streams))
+            self.add_step(self._move_step(graph, source, target, streams))
 
     def scatter(self, indices: View, source: View, target: View, combine: str | None = None, first: int = 0) -> None:
         """target[indices[i] - first] = source[i], for each row of a matrix in turn. Indices outside are skipped.
@@ -195,7 +222,7 @@ class Program:
                 source, target = source.bits(), target.bits()
             source = self.rows(source, (indices.size, source.size // indices.size))
             target = target.reshape((target.shape[0], source.shape[1]))
-            self.add_step(scatter_rows(self.contiguous(indices), source, target, combine, first))
+            self.add_step(self._scatter_step(self.contiguous(indices), source, target, combine, first))
 
     def fill(self, target: View, number: float) -> None:
         """Set every element."""
@@ -227,6 +254,19 @@ class Program:
         if items:
             self.add_step(Launch(body, arguments, items, item_bytes, **constants))
 
+    def check_range(self, view: View, least: int | None, stop: int, refuse: Callable[[Array], None]) -> None:
+        """Call `refuse` with the elements, for it to raise, unless all are from `least` up and below `stop`."""
+
+        def check(elements: Array) -> None:
+            if elements.size and (elements.max() >= stop or (least is not None and elements.min() < least)):
+                refuse(elements)
+
+        self.numpy(check, [view])
+
+    def matmul(self, left: View, right: View, product: View) -> None:
+        """product = left @ right, for matrices of one dtype that BLAS can read: float32, float64 or int32."""
+        self.numpy(_multiply, [left, right], [product])
+
     def numpy(self, function: Callable[..., object], inputs: Sequence[View], outputs: Sequence[View] = ()) -> None:
         """Call `function(*inputs, *outputs)` on NumPy arrays, which it must not keep. Inputs are read-only."""
 
@@ -236,6 +276,13 @@ class Program:
                 function(*arrays, *(view.as_array(addresses) for view in outputs))
 
         self.add_step(step)
+
+
+def _multiply(left: Array, right: Array, product: Array) -> None:
+    if product.dtype.kind == "f":
+        np.matmul(left, right, out=product)
+    else:  # BLAS has no integers, and for them einsum is several times as fast as matmul
+        np.einsum("mk,kn->mn", left.view(np.uint32), right.view(np.uint32), out=product.view(np.uint32))
 
 
 def run_once(plan: Callable[..., None], *arrays: Array) -> None:

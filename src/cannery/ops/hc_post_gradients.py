@@ -55,7 +55,7 @@ def hc_post_grad(program: Program, dy: View, x: View, residual: View, post: View
     dy = program.rows(dy, (tokens, 1, hc, d))
     sources = program.rows(x, (tokens, 1, 1, d)), program.rows(residual, (tokens, hc, 1, d))
     weights = program.reshape(post, (tokens, 1, hc, 1)), program.reshape(comb, (tokens, hc, hc, 1))
-    if program.reference or not dy.size or hc > _MAX_UNROLLED_STREAMS:
+    if not program.takes_native_code or not dy.size or hc > _MAX_UNROLLED_STREAMS:
         for source, weight, dsource, dweight in zip(sources, weights, (dx, dresidual), (dpost, dcomb), strict=True):
             program.reduce(lambda dy, weight: sum_of(dy * weight), [dy, weight], [dsource], [2])
             program.reduce(lambda dy, source: sum_of(dy * source), [dy, source], [dweight], [3])

@@ -33,7 +33,7 @@ def project(program: Program, flat: View, hc_fn: View) -> tuple[View, View]:
     """flat [T, K] times hc_fn [M, K] transposed, and the sums of flat's squares, [T, 1]."""
     (tokens, length), count = flat.shape, hc_fn.shape[0]
     mixes, squares = wide_temporary(program, tokens, count), wide_temporary(program, tokens, 1)
-    if program.reference:
+    if not program.takes_native_code:
         program.reduce(lambda x, weight: sum_of(x * weight), [flat.reshape((tokens, 1, length)), hc_fn], [mixes], [2])
         program.reduce(lambda x: sum_of(x * x), [flat], [squares], [1])
     else:
@@ -118,7 +118,7 @@ def project_back(
     dmixes is [T, M] and contiguous, dy [T, 1, D], pre [T, hc, 1], slope [T, 1], x [T, hc, D] and hc_fn [M, hc, D].
     """
     (tokens, hc, d), count = x.shape, hc_fn.shape[0]
-    if program.reference or not tokens:
+    if not program.takes_native_code or not tokens:
         dmixes, x = dmixes.reshape((tokens, count, 1, 1)), x.reshape((tokens, 1, hc, d))
         program.reduce(lambda dmix, x: sum_of(dmix * x), [dmixes, x], [dhc_fn], [0])
         direct = [pre.reshape((tokens, 1, hc, 1)), dy.reshape((tokens, 1, 1, d)), slope.reshape((tokens, 1, 1, 1))]

@@ -29,7 +29,7 @@ def _normalised_grad(grad: Value, entry: Value, eps: Value) -> Value:
 def normalise(program: Program, matrices: View, eps: View, steps: int) -> None:
     """From `matrices[0]`, leave the result of n steps in `matrices[n % len(matrices)]`."""
     kept, hc, _, tokens = matrices.shape
-    if program.reference:
+    if not program.takes_native_code:
         for step in range(steps):
             program.reduce(_normalised, [matrices[step % kept], eps], [matrices[(step + 1) % kept]], [step % 2])
     else:
@@ -40,7 +40,7 @@ def normalise(program: Program, matrices: View, eps: View, steps: int) -> None:
 def normalise_back(program: Program, grads: View, matrices: View, eps: View) -> None:
     """Take a gradient from `grads[steps % 2]` back to `grads[0]`. `matrices[n]` is what went into step n."""
     steps, hc, _, tokens = matrices.shape
-    if program.reference:
+    if not program.takes_native_code:
         for step in reversed(range(steps)):
             program.reduce(
                 _normalised_grad, [grads[(step + 1) % 2], matrices[step], eps], [grads[step % 2]], [step % 2]

@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value, where
 from cannery.kernels.views import View
-from cannery.model.dtypes import HALVES, SINGLES, Array, DType
+from cannery.model.dtypes import HALVES, SINGLES, DType
 from cannery.model.errors import AttrError
 from cannery.model.formats import Format, Tag
 from cannery.model.shapes import Shape
@@ -108,7 +106,7 @@ def _product(program: Program, left: View, right: View, addends: list[View], y: 
     for stripe in stripes:
         target = y[stripe]
         total = target if total_room is None else total_room[: target.shape[0]]
-        program.numpy(_multiply, [widened(left[stripe], left_room), right], [total])
+        program.matmul(widened(left[stripe], left_room), right, total)
         if addends or total is not target:
             program.map(finish, [total, *(addend[stripe] for addend in addends)], [target])
 
@@ -124,13 +122,6 @@ def _temporary_like(program: Program, matrix: View, dtype: DType) -> View:
     if abs(matrix.strides[0]) < abs(matrix.strides[1]):
         return program.temporary(matrix.shape[::-1], dtype).transpose((1, 0))
     return program.temporary(matrix.shape, dtype)
-
-
-def _multiply(left: Array, right: Array, total: Array) -> None:
-    if total.dtype.kind == "f":
-        np.matmul(left, right, out=total)
-    else:  # BLAS has no integers, and for them einsum is several times as fast as matmul
-        np.einsum("mk,kn->mn", left.view(np.uint32), right.view(np.uint32), out=total.view(np.uint32))
 
 
 def _to_hf32(bits: Value) -> Value:

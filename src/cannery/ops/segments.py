@@ -65,7 +65,7 @@ def _segment_extreme(name: str, combine: str, empty: str) -> None:
         else:
             limits = float(ml_dtypes.finfo(x.dtype.numpy).min), float(ml_dtypes.finfo(x.dtype.numpy).max)
         count = y.shape[0]
-        program.numpy(lambda ids: _check_ids(ids, count), [segment_ids])
+        program.check_range(segment_ids, None, count, lambda ids: _check_ids(ids, count))
         program.fill(y, limits[combine == "minimum"])
         _scatter(program, segment_ids, x, y, combine)
 

@@ -72,8 +72,7 @@ def _kernel(
     new_values: View,
 ) -> None:
     (slot_count,), rows, width = unique_len.shape, values.shape[0], math.prod(values.shape[1:])
-    slots = program.contiguous(unique_indices)
-    program.numpy(lambda array: _check_slots(array, slot_count), [slots])
+    slots = checked_slots(program, unique_indices, slot_count)
     program.fill(new_indices, 0)
     program.scatter(slots, indices, new_indices)
 
@@ -92,6 +91,13 @@ def _kernel(
             program.fill(sums, 0)
             program.scatter(slots, values, sums, "add", first)
             program.copy(sums, part)
+
+
+def checked_slots(program: Program, unique_indices: View, slot_count: int) -> View:
+    """The slots in C order, after a step that refuses any out of range."""
+    slots = program.contiguous(unique_indices)
+    program.check_range(slots, 0, slot_count, lambda array: _check_slots(array, slot_count))
+    return slots
 
 
 def _check_slots(slots: Array, slot_count: int) -> None:

@@ -20,7 +20,7 @@ _PIECES_PER_PASS = 4
 
 
 def _copy_pieces(program: Program, sources: Sequence[View], targets: Sequence[View]) -> None:
-    if len(sources) > _MAX_PLANNED:
+    if len(sources) > _MAX_PLANNED and program.takes_native_code:
         program.numpy(_copy_arrays, sources, targets)
     elif _share_cache_lines(sources):
         for first in range(0, len(sources), _PIECES_PER_PASS):

@@ -4,7 +4,9 @@ Both number the rows of several `sources` one after another, so that rows which 
 arrived there need not be copied side by side first.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +14,9 @@ from cannery.kernels.llvm.builder import Buffer, Builder
 from cannery.kernels.program import Program, run_once
 from cannery.kernels.values import Value, compute_dtype, constant
 from cannery.kernels.views import View
-from cannery.model.dtypes import FLOATS, Array, as_dtype
+from cannery.model.dtypes import FLOATS, Array, DType, as_dtype
 from cannery.model.errors import DataError, DTypeError, ShapeError, about
-from cannery.model.shapes import Shape
-from cannery.runtime.arrays import Tensor, common_library, library_of, new_like, read
+from cannery.runtime.arrays import Tensor, common_library, gpu_of, library_of, new_like, read
 
 # A source's memory, the stride between its rows, and the numbers of its first row and of the one after its last.
 _Source = tuple[Buffer, Value, Value, Value]
@@ -24,7 +25,10 @@ _Source = tuple[Buffer, Value, Value, Value]
 def pack_rows(sources: Sequence[Tensor], index: Tensor) -> Tensor:
     """`cat(sources)[index]`, bit for bit, for float sources [n, H] and an int64 index [R]."""
     with about("pack_rows"):
-        matrices, rows = _checked(sources, index, rank=1, least=0)
+        _check(sources, index, rank=1)
+        if (device := gpu_of([*sources, index])) is not None:
+            return _on_gpu("plan_pack", device, sources, index, least=0)
+        matrices, rows = _read(sources, index, least=0)
         packed, array = new_like(index, (len(rows), matrices[0].shape[1]), matrices[0].dtype)
         # In the sources' order, a row that goes to several places is read from memory once.
         run_once(_plan_pack, np.argsort(rows), rows, array, *matrices)
@@ -38,33 +42,58 @@ def sum_rows(sources: Sequence[Tensor], index: Tensor, weights: Tensor) -> Tenso
     float32 (float64 for such sources) with each product rounded, and is rounded once to the sources' dtype.
     """
     with about("sum_rows"):
-        matrices, rows = _checked(sources, index, rank=2, least=-1)
-        factors = read("weights", weights)
-        if factors.dtype != np.float32:
-            raise DTypeError(f"weights is {factors.dtype}, but must be float32")
-        if factors.shape != rows.shape:
-            raise ShapeError(f"weights has shape {factors.shape}, but index has {rows.shape}")
+        _check(sources, index, rank=2)
+        library_of(weights)
+        if as_dtype(weights.dtype) is not DType.float32:
+            raise DTypeError(f"weights is {as_dtype(weights.dtype)}, but must be float32")
+        if weights.shape != index.shape:
+            raise ShapeError(f"weights has shape {tuple(weights.shape)}, but index has {tuple(index.shape)}")
+        if (device := gpu_of([*sources, index, weights])) is not None:
+            return _on_gpu("plan_sum", device, sources, index, weights, least=-1)
+        matrices, rows = _read(sources, index, least=-1)
         sums, array = new_like(index, (len(rows), matrices[0].shape[1]), matrices[0].dtype)
-        run_once(_plan_sum, rows, factors, array, *matrices)
+        run_once(_plan_sum, rows, read("weights", weights), array, *matrices)
         return sums
 
 
-def _checked(sources: Sequence[Tensor], index: Tensor, *, rank: int, least: int) -> tuple[list[Array], Array]:
-    matrices, rows = [read("sources", source) for source in sources], read("index", index)
+def _check(sources: Sequence[Tensor], index: Tensor, *, rank: int) -> None:
     common_library(map(library_of, (*sources, index)))
-    shapes: list[Shape] = [matrix.shape for matrix in matrices]
+    shapes, dtypes = [tuple(each.shape) for each in sources], [as_dtype(each.dtype) for each in sources]
     if {len(shape) for shape in shapes} != {2} or len({shape[1] for shape in shapes}) > 1:
         raise ShapeError(f"sources have shapes {shapes}, but must be one or more [n, H] with one H")
-    if any(matrix.dtype != matrices[0].dtype for matrix in matrices) or as_dtype(matrices[0].dtype) not in FLOATS:
-        raise DTypeError(f"sources are {', '.join(str(each.dtype) for each in matrices)}, but must share a float dtype")
-    if rows.dtype != np.int64:
-        raise DTypeError(f"index is {rows.dtype}, but must be int64")
-    if rows.ndim != rank:
-        raise ShapeError(f"index has shape {rows.shape}, but must have rank {rank}")
-    count = sum(map(len, matrices))
+    if len(set(dtypes)) > 1 or dtypes[0] not in FLOATS:
+        raise DTypeError(f"sources are {', '.join(dtypes)}, but must share a float dtype")
+    if as_dtype(index.dtype) is not DType.int64:
+        raise DTypeError(f"index is {as_dtype(index.dtype)}, but must be int64")
+    if index.ndim != rank:
+        raise ShapeError(f"index has shape {tuple(index.shape)}, but must have rank {rank}")
+
+
+def _check_rows(least: int, count: int, rows: Array) -> None:
     if (strays := rows[(rows < least) | (rows >= count)]).size:
         raise DataError(f"index holds {strays[0]}, which is out of range for {count} rows")
+
+
+def _read(sources: Sequence[Tensor], index: Tensor, *, least: int) -> tuple[list[Array], Array]:
+    matrices, rows = [read("sources", source) for source in sources], read("index", index)
+    _check_rows(least, sum(map(len, matrices)), rows)
     return matrices, rows
+
+
+def _on_gpu(plan: str, device: Any, sources: Sequence[Tensor], *tables: Tensor, least: int) -> Tensor:
+    """`tables` are the index and any weights."""
+    from cannery.runtime.gpu_calls import on_device, run_once_on_gpu
+
+    count, result = sum(map(len, sources)), sources[0].new_empty((len(tables[0]), sources[0].shape[1]))
+
+    def checked_plan(program: Program, index: View, *others: View) -> None:
+        from cannery.ops.gpu import token_rows
+
+        program.check_range(index, least, count, functools.partial(_check_rows, least, count))
+        getattr(token_rows, plan)(program, index, *others)
+
+    run_once_on_gpu(checked_plan, *(on_device(each, device) for each in (*tables, result, *sources)))
+    return result
 
 
 def _numbered(program: Program, matrices: Sequence[View]) -> tuple[tuple[View, int, int, int], ...]:

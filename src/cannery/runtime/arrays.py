@@ -30,6 +30,7 @@ class Library:
     allocator: Callable[[TensorSpec], Callable[[], Tensor]]
     is_writable: Callable[[Tensor], bool]
     mark_written: Callable[[Tensor], None]
+    gpu_among: Callable[[Sequence[Tensor]], Any] = lambda _: None
 
 
 def _numpy_array(array: Tensor) -> Array:
@@ -51,7 +52,7 @@ NUMPY = Library(
 
 
 @functools.cache
-def _torch() -> Library:
+def torch_library() -> Library:
     from cannery.runtime import torch_tensors
 
     return Library(
@@ -63,6 +64,7 @@ def _torch() -> Library:
         allocator=torch_tensors.allocator,
         is_writable=lambda tensor: not (tensor.is_conj() or tensor.is_neg()),
         mark_written=torch_tensors.mark_written,
+        gpu_among=torch_tensors.gpu_among,
     )
 
 
@@ -71,8 +73,17 @@ def library_of(tensor: Tensor) -> Library:
     if isinstance(tensor, np.ndarray | np.generic):
         return NUMPY
     if "torch" in sys.modules and isinstance(tensor, sys.modules["torch"].Tensor):
-        return _torch()
+        return torch_library()
     raise CanneryError(f"must be a NumPy array or a torch tensor, not {brief(tensor)}")
+
+
+def gpu_of(tensors: Sequence[Tensor]) -> Any:
+    """The torch device of the first of these that is on a GPU; None if none is."""
+    return (
+        None
+        if all(type(each) is np.ndarray for each in tensors) or "torch" not in sys.modules
+        else torch_library().gpu_among(tensors)
+    )
 
 
 def common_library(libraries: Iterable[Library]) -> Library:

@@ -1,7 +1,7 @@
 """The one call path. Native code checks nothing, so everything is checked here first."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from cannery.model.errors import CanneryError, DTypeError, ShapeError, about
 from cannery.model.registry import Operator
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.arguments import inputs_of
-from cannery.runtime.arrays import NUMPY, Library, Tensor, common_library, library_of, read
+from cannery.runtime.arrays import NUMPY, Library, Tensor, common_library, gpu_of, library_of, read, torch_library
 from cannery.runtime.destinations import Destinations
 from cannery.runtime.groups import refusing_together
 from cannery.runtime.plans import Plan, Settings, plan_for
@@ -24,7 +24,8 @@ class Outcome(NamedTuple):
     outputs: ByPort[Tensor]
     plan: Plan
     library: Library
-    arrays: list[Array]  # what the program ran on
+    arrays: list[Array]  # what the program ran on, if on the CPU
+    gpu_inputs: ByPort[Tensor] | None = None  # and if on a GPU
 
 
 def execute(
@@ -37,6 +38,8 @@ def execute(
     """Check, plan and run. `out` holds the tensors that are to receive outputs."""
     with about(operator.name), refusing_together(operator.name, attrs):
         tensors = inputs_of(operator, inputs)
+        if (device := _gpu(operator, tensors, out)) is not None:
+            return _execute_on_gpu(operator, tensors, attrs, settings, out, device)
         library = _library(operator, tensors, out)
         arrays = map_ports(read, tensors)
         destinations = Destinations(library)
@@ -49,10 +52,7 @@ def execute(
             results = [allocate() for allocate in plan.allocators]
             targets = [library.as_array(result) for result in results]
         else:
-            for name in out.keys() - plan.fresh.keys():
-                if out[name] is not None and out[name] is not tensors[name]:
-                    raise CanneryError(f"{name} is written in place, so its entry in out must be that input, or None")
-            results = _checked_out(out, plan.fresh, library)
+            results = _checked_out(out, plan.fresh, tensors, library)
             with about("out"):
                 pointwise = operator.hooks.pointwise
                 targets = [destinations.add(result, sources, is_read=False, may_alias=pointwise) for result in results]
@@ -62,6 +62,29 @@ def execute(
         fresh = unflatten(results, plan.fresh)
         outputs = {name: fresh[name] if name in fresh else tensors[name] for name in plan.outputs}
         return Outcome(outputs, plan, library, sources + targets)
+
+
+def _gpu(operator: Operator, tensors: ByPort[Tensor], out: ByPort[Tensor] | None) -> Any:
+    """The GPU that holds the data, if one does. As for the library, constants count only if there is nothing else."""
+    data = flatten({name: held for name, held in tensors.items() if name not in operator.value_inputs})
+    return gpu_of([*data, *flatten(out or {})] or flatten(tensors))
+
+
+def _execute_on_gpu(
+    operator: Operator,
+    given: ByPort[Tensor],
+    attrs: Mapping[str, object],
+    settings: Settings,
+    out: ByPort[Tensor] | None,
+    device: Any,
+) -> Outcome:
+    from cannery.runtime import gpu_calls
+
+    plan, tensors = gpu_calls.plan_on_gpu(operator, given, attrs, settings, device)
+    library = torch_library()
+    results = None if out is None else _checked_out(out, plan.fresh, given, library)
+    fresh = gpu_calls.run_plan(operator, plan, given, tensors, results)
+    return Outcome({name: (given | fresh)[name] for name in plan.outputs}, plan, library, [], tensors)
 
 
 def _library(operator: Operator, tensors: ByPort[Tensor], out: ByPort[Tensor] | None) -> Library:
@@ -93,7 +116,12 @@ def _changed_input(
     return map_ports(prepare, {name: tensors[name]})
 
 
-def _checked_out(out: ByPort[Tensor], wanted: ByPort[TensorSpec], library: Library) -> list[Tensor]:
+def _checked_out(
+    out: ByPort[Tensor], wanted: ByPort[TensorSpec], inputs: ByPort[Tensor], library: Library
+) -> list[Tensor]:
+    for name in out.keys() - wanted.keys():
+        if out[name] is not None and out[name] is not inputs[name]:
+            raise CanneryError(f"{name} is written in place, so its entry in out must be that input, or None")
     for name, held in wanted.items():
         given: list[Tensor] = members(out.get(name))
         specs = members(held)

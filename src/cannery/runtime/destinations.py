@@ -35,6 +35,16 @@ def _is_same_view(a: Array, b: Array) -> bool:
     return (address_of(a), a.shape, a.strides, a.dtype) == (address_of(b), b.shape, b.strides, b.dtype)
 
 
+def check_target(is_writable: bool, target: Array, other_targets: Sequence[Array]) -> None:
+    """Refuse a tensor that cannot take a result. Only addresses are looked at."""
+    if not is_writable:
+        raise CanneryError("is to be written, but is read-only or a lazily conjugated or negated view")
+    if _repeats_elements(target):
+        raise CanneryError("is to be written, but its strides repeat elements; pass a contiguous copy")
+    if any(overlap(target, other) for other in other_targets):
+        raise CanneryError("shares memory with another tensor that is written; give each its own")
+
+
 class Destinations:
     """Kernels write contiguous memory that nothing else reads. Any other target is filled from a stand-in."""
 
@@ -48,12 +58,7 @@ class Destinations:
         With `is_read` it holds the tensor's values; with `may_alias` it may be exactly one of the readers.
         """
         target = self._library.as_array(tensor)
-        if not self._library.is_writable(tensor):
-            raise CanneryError("is to be written, but is read-only or a lazily conjugated or negated view")
-        if _repeats_elements(target):
-            raise CanneryError("is to be written, but its strides repeat elements; pass a contiguous copy")
-        if any(overlap(target, other) for _, other, _ in self._targets):
-            raise CanneryError("shares memory with another tensor that is written; give each its own")
+        check_target(self._library.is_writable(tensor), target, [other for _, other, _ in self._targets])
         clashes = any(overlap(target, other) and not (may_alias and _is_same_view(target, other)) for other in readers)
         written = target
         # NumPy calls a complex array aligned if its parts are, which is too little for a streamed store.

@@ -1,5 +1,6 @@
 """Plan: a checked call and its program, kept for every later call with the same layouts and attributes."""
 
+import functools
 import hashlib
 import math
 import pickle
@@ -13,7 +14,7 @@ from cannery.model.attrs import bind_attrs
 from cannery.model.dtypes import Array
 from cannery.model.errors import DefinitionError, ShapeError
 from cannery.model.formats import Tag
-from cannery.model.registry import Operator, call_hook
+from cannery.model.registry import Hook, Operator, call_hook
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.arrays import Library, Tensor
 from cannery.runtime.inference import Tags, infer_call
@@ -30,6 +31,9 @@ class Settings(NamedTuple):
     formats: Tags = ()
     family: str | None = None
     reference: bool = False
+
+    def tag_of(self, port: str) -> Tag:
+        return dict(self.formats).get(port, Tag())
 
 
 @dataclass(frozen=True)
@@ -53,24 +57,25 @@ def plan_for(
     operator: Operator, inputs: ByPort[Array], attrs: Mapping[str, object], library: Library, settings: Settings
 ) -> Plan:
     """The plan for these arrays, made on first use."""
-    attrs = bind_attrs(operator.definition.attrs, attrs)
     by_value = operator.value_inputs
+    make = functools.partial(_make_plan, operator, inputs, attrs, library, settings)
     if any(array.size > _MAX_KEPT_VALUES for array in flatten({name: inputs[name] for name in by_value})):
-        return _make_plan(operator, inputs, attrs, library, settings)  # quicker than comparing so many
+        return make()  # quicker than comparing so many
     layouts = map_ports(
         lambda name, array: (array.dtype, array.shape, array.strides, name in by_value and array.tobytes()),
         inputs,
     )
+    key = library, settings, *(tuple(held) if isinstance(held, list) else held for held in layouts.values())
+    return kept_plan(operator, key, attrs, make)
+
+
+def kept_plan(operator: Operator, layouts: object, attrs: Mapping[str, object], make: Callable[[], Plan]) -> Plan:
+    """The plan that was made for these layouts and attributes, or else a new one."""
     # A pickle tells -0.0 from 0.0, which equality does not, and holds every element of a tensor.
-    key = (
-        library,
-        settings,
-        _digest(pickle.dumps(attrs)),
-        *(tuple(held) if isinstance(held, list) else held for held in layouts.values()),
-    )
+    key = layouts, _digest(pickle.dumps(bind_attrs(operator.definition.attrs, attrs)))
     plan: Plan | None = operator.plans.get(key)
     if plan is None:
-        plan = _make_plan(operator, inputs, attrs, library, settings)
+        plan = make()
         remember(operator, key, plan)
     return plan
 
@@ -82,17 +87,30 @@ def _digest(data: bytes) -> bytes:
 def _make_plan(
     operator: Operator, inputs: ByPort[Array], attrs: Mapping[str, object], library: Library, settings: Settings
 ) -> Plan:
-    formats, by_value = dict(settings.formats), operator.value_inputs
-    program = Program(reference=settings.reference)
+    program, by_value = Program(reference=settings.reference), operator.value_inputs
 
     def declare(name: str, array: Array) -> View:
-        tag, value = formats.get(name, Tag()), None
+        tag, value = settings.tag_of(name), None
         if name in by_value:
             value = array.copy() if array.size <= _MAX_KEPT_VALUES else array
         spec = TensorSpec(array.shape, array.dtype, tag.format, value, tag.plain_shape)
         return program.argument(spec, element_strides(array))
 
-    views = map_ports(declare, inputs)
+    return build_plan(
+        operator, program, map_ports(declare, inputs), attrs, settings, operator.hooks.kernel, library.allocator
+    )
+
+
+def build_plan(
+    operator: Operator,
+    program: Program,
+    views: ByPort[View],
+    attrs: Mapping[str, object],
+    settings: Settings,
+    kernel: Hook | None,
+    allocator: Callable[[TensorSpec], Callable[[], Tensor]],
+) -> Plan:
+    """Check a call whose inputs the program has declared, and have `kernel` add its steps."""
     specs: ByPort[TensorSpec] = map_ports(
         lambda _, view: TensorSpec(view.shape, view.dtype, view.format, view.value, view.plain_shape), views
     )
@@ -103,10 +121,10 @@ def _make_plan(
             or math.prod(size or 1 for size in spec.shape) * spec.dtype.itemsize > _MAX_BYTES
         ):
             raise ShapeError(f"cannot make an output of shape {spec.shape}")
-    if operator.hooks.kernel is None:
+    if kernel is None:
         raise DefinitionError("has no kernel; register one with cannery.impl(name, kernel=...)")
 
-    fresh = {name: held for name, held in inference.outputs.items() if inputs.get(name) is None}
+    fresh = {name: held for name, held in inference.outputs.items() if views.get(name) is None}
     fresh_views = map_ports(lambda _, spec: program.argument(spec), fresh)
-    call_hook(operator.hooks.kernel, [program, *views.values(), *fresh_views.values()], inference.attrs)
-    return Plan(program, inference.outputs, fresh, [library.allocator(spec) for spec in flatten(fresh)])
+    call_hook(kernel, [program, *views.values(), *fresh_views.values()], inference.attrs)
+    return Plan(program, inference.outputs, fresh, [allocator(spec) for spec in flatten(fresh)])

@@ -4,6 +4,7 @@ A shortcut is recorded only after the full path has accepted a call and used its
 Its key holds all that those checks looked at, so a hit needs none of them again.
 """
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from cannery.kernels.buffers import address_of
 from cannery.model.dtypes import Array
-from cannery.model.errors import CanneryError, add_subject
+from cannery.model.errors import CanneryError, about, add_subject
 from cannery.model.registry import Operator
 from cannery.runtime.arrays import Library, Tensor
 from cannery.runtime.calls import Outcome
@@ -63,6 +64,19 @@ class _Shortcut:
         return start % self._itemsize == 0 and self.library.is_writable(out)
 
 
+class _GpuShortcut:
+    def __init__(self, outcome: Outcome, constants: Mapping[int, Tensor]) -> None:
+        from cannery.runtime.gpu_calls import run_on
+
+        self.library, self._plan, self._constants = outcome.library, outcome.plan, constants
+        self._run = functools.partial(run_on, outcome.plan.program)  # type: ignore[arg-type]
+
+    def run(self, inputs: Sequence[Tensor]) -> Any:
+        results = [*map(call, self._plan.allocators)]
+        self._run([*(self._constants.get(position, each) for position, each in enumerate(inputs)), *results])
+        return results[0] if len(results) == 1 else tuple(results)
+
+
 def _reach(array: Array) -> list[int]:
     return [bound - address_of(array) for bound in byte_bounds(array)]
 
@@ -97,12 +111,17 @@ class Shortcuts:
         """The result, or None if this call must take the full path."""
         try:
             key, tensors = self._key(inputs, attrs, out)
-            shortcut: _Shortcut = self._operator.plans[key]
+            shortcut: _Shortcut | _GpuShortcut = self._operator.plans[key]
             locate = shortcut.library.address_of
             addresses = [*map(locate, tensors)]
         except (LookupError, AttributeError, RuntimeError, TypeError, ValueError):
             return None
-        if 0 in addresses or (out is not None and not shortcut.can_write(out, addresses)):
+        if 0 in addresses:
+            return None
+        if isinstance(shortcut, _GpuShortcut):
+            with about(self._operator.name):
+                return shortcut.run(inputs)
+        if out is not None and not shortcut.can_write(out, addresses):
             return None
         for position, values in shortcut.values:
             addresses.insert(position, address_of(values))
@@ -127,6 +146,10 @@ class Shortcuts:
         self._value_positions = self._find_value_positions()
         if operator.changed_inputs or None in outcome.plan.fresh.values() or not _has_exact_repr(dict(attrs)):
             return
+        if outcome.gpu_inputs is not None:
+            if out is None:
+                self._record_on_gpu(inputs, attrs, outcome, flatten(outcome.gpu_inputs))
+            return
         given = inputs if out is None else (*inputs, out)
         for position, (tensor, array) in enumerate(zip(given, outcome.arrays, strict=False)):
             if position in self._value_positions:
@@ -140,3 +163,18 @@ class Shortcuts:
             with suppress(LookupError):  # too many values, or no other tensor to tell the library by
                 key, _ = self._key(inputs, attrs, out)
                 remember(operator, key, _Shortcut(outcome, self._value_positions, operator.hooks.pointwise))
+
+    def _record_on_gpu(
+        self, inputs: tuple[Tensor, ...], attrs: Mapping[str, object], outcome: Outcome, used: list[Tensor]
+    ) -> None:
+        library, positions = outcome.library, self._value_positions
+        if len(used) != len(inputs) or any(isinstance(held, list) for held in outcome.plan.fresh.values()):
+            return
+        if all(
+            _has_exact_repr(given) if position in positions else given is tensor and type(given) in library.plain_types
+            for position, (given, tensor) in enumerate(zip(inputs, used, strict=True))
+        ):
+            _libraries.update(dict.fromkeys(library.plain_types, library))
+            with suppress(LookupError):
+                shortcut = _GpuShortcut(outcome, {position: used[position] for position in positions})
+                remember(self._operator, self._key(inputs, attrs, None)[0], shortcut)

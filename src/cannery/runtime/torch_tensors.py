@@ -1,6 +1,7 @@
 """torch tensors as NumPy arrays over the same memory, and back. Imported only once a caller has passed one."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -10,14 +11,17 @@ import torch
 from torch.autograd import forward_ad
 
 from cannery.kernels import buffers
+from cannery.kernels.gpu.launch import torch_dtype as torch_dtype
 from cannery.kernels.views import contiguous_strides
-from cannery.model.dtypes import Array, DType, as_dtype, unsigned_like
+from cannery.model.dtypes import Array, as_dtype, unsigned_like
 from cannery.model.errors import CanneryError
 from cannery.model.tensor_spec import TensorSpec
 
 # Up to here torch's own allocator is quicker than the pool, and its tensors can be resized.
 _POOLED_ABOVE = 4 << 20
 _CPU = torch.device("cpu")
+# For testing with no GPU: tensors on the CPU then take its path, under Triton's interpreter.
+_EMULATES_GPU = os.environ.get("CANNERY_EMULATE_GPU") == "1"
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 address_of = torch.Tensor.data_ptr
@@ -25,9 +29,10 @@ mark_written = torch.autograd.graph.increment_version
 _dtype_of = functools.cache(as_dtype)
 
 
-def torch_dtype(dtype: DType) -> torch.dtype:
-    found: torch.dtype = getattr(torch, dtype.numpy.name)
-    return found
+def gpu_among(tensors: Sequence[object]) -> torch.device | None:
+    """The device of the first tensor that is to run on a GPU."""
+    found = (each for each in tensors if isinstance(each, torch.Tensor) and (each.is_cuda or _EMULATES_GPU))
+    return next((each.device for each in found), None)
 
 
 def needs_gradient(tensor: torch.Tensor) -> bool:
@@ -42,7 +47,7 @@ def is_watched() -> bool:
 
 def refuse_tangent(tensor: torch.Tensor) -> None:
     """Cannery has no forward-mode derivatives."""
-    if forward_ad.unpack_dual(tensor).tangent is not None:
+    if forward_ad.unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
         raise CanneryError("an input has a forward-mode tangent, which Cannery would drop: use reverse mode")
 
 
@@ -63,8 +68,8 @@ def layouts_of(tensors: Sequence[torch.Tensor]) -> list[object]:
     if forward_ad._current_level >= 0 or is_watched():
         raise LookupError  # no shortcut: any of them may have a tangent, or torch has to see the call
     return [
-        (type(each), each.dtype, each.shape, each.stride())
-        if each.is_cpu
+        (type(each), each.dtype, each.shape, each.stride(), None if is_cpu else each.get_device())
+        if ((is_cpu := each.is_cpu) or each.is_cuda)
         and not (each.is_neg() or each.is_conj() or (each.requires_grad and torch.is_grad_enabled()))
         and (not each.storage_offset() or each.untyped_storage().nbytes())  # else freed, yet its address is not 0
         else None
@@ -75,7 +80,7 @@ def layouts_of(tensors: Sequence[torch.Tensor]) -> list[object]:
 def as_array(tensor: torch.Tensor) -> Array:
     """The tensor's elements, with no copy unless it is a lazily conjugated or negated view."""
     if not tensor.is_cpu:
-        raise CanneryError(f"is on device {tensor.device}, but Cannery runs on the CPU: pass tensor.cpu()")
+        raise CanneryError(f"is on device {tensor.device}, but this runs on the CPU: pass tensor.cpu()")
     check_dense(tensor)
     try:
         return _over_memory(tensor, _dtype_of(tensor.dtype).numpy)
@@ -84,10 +89,10 @@ def as_array(tensor: torch.Tensor) -> Array:
 
 
 def _has_memory(tensor: torch.Tensor) -> bool:
-    """Whether all its elements lie in a storage on the CPU. A storage can shrink under its tensors."""
+    """Whether all its elements lie in a storage on its device. A storage can shrink under its tensors."""
     try:
         storage = tensor.untyped_storage()
-        if storage.device != _CPU or storage.data_ptr() == 0:
+        if storage.device != tensor.device or storage.data_ptr() == 0:
             return False
     except RuntimeError:
         return False
@@ -95,21 +100,33 @@ def _has_memory(tensor: torch.Tensor) -> bool:
     return (int(tensor.storage_offset()) + reach + 1) * tensor.itemsize <= storage.nbytes()
 
 
+def check_memory(tensor: torch.Tensor) -> None:
+    if tensor.numel() and not _has_memory(tensor):
+        raise CanneryError("has no memory to read, as happens under tracing, vmap or sharding")
+
+
 def _over_memory(tensor: torch.Tensor, dtype: np.dtype[Any]) -> Array:
     if tensor.numel() == 0:
         return np.empty(tensor.shape, dtype)
-    if not _has_memory(tensor):
-        raise CanneryError("has no memory to read, as happens under tracing, vmap or sharding")
-    tensor = tensor.resolve_conj().resolve_neg()
+    check_memory(tensor)
+    return _at_address(tensor.resolve_conj().resolve_neg(), dtype.itemsize).view(dtype)
+
+
+def footprint(tensor: torch.Tensor) -> Array:
+    """An array at a tensor's addresses, to test overlap with. It must never be read: they may be a GPU's."""
+    return _at_address(tensor, tensor.itemsize) if tensor.numel() else np.empty(0)
+
+
+def _at_address(tensor: torch.Tensor, itemsize: int) -> Array:
     # Not Tensor.numpy(), which lacks bfloat16 and forbids the caller ever to resize the tensor.
     interface = {
         "version": 3,
         "data": (tensor.data_ptr(), False),
-        "typestr": f"|V{dtype.itemsize}",
+        "typestr": f"|V{itemsize}",
         "shape": tuple(tensor.shape),
-        "strides": tuple(stride * dtype.itemsize for stride in tensor.stride()),
+        "strides": tuple(stride * itemsize for stride in tensor.stride()),
     }
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor)).view(dtype)
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
 
 
 def allocator(spec: TensorSpec) -> Callable[[], torch.Tensor]:

@@ -12,7 +12,8 @@ import numpy as np
 from cannery.kernels.llvm.approximations import APPROXIMATIONS
 from cannery.kernels.llvm.target import Target
 from cannery.kernels.primitives import copysign, trunc
-from cannery.kernels.values import Value, in_order, maximum, where
+from cannery.kernels.rewrites import in_basic_terms
+from cannery.kernels.values import Value, in_order
 from cannery.model.dtypes import COMPLEX, FLOATS, SIGNED, DType
 
 _FLOAT_TYPES = {DType.float16: "half", DType.float32: "float", DType.float64: "double"}
@@ -57,26 +58,9 @@ _INSTRUCTIONS = {
 
 def _rewritten(value: Value, target: Target) -> Value | None:
     """A primitive that has no instruction, in terms of those that do."""
-    x = value.operands[0]
-    match value.primitive:
-        case "negative" if x.dtype not in FLOATS:
-            return 0 - x
-        case "absolute" if x.dtype not in FLOATS:
-            return maximum(x, 0 - x) if x.dtype in SIGNED else x
-        case "invert":
-            return x ^ -1
-        case "cast" if value.dtype is DType.bool:
-            return x != 0
-        case "multiply_add" if not target.has_fma:
-            return x * value.operands[1] + value.operands[2]
-        case "truncated_divide":  # the instruction traps on a divisor of 0, and on the least integer by -1
-            divisor = value.operands[1]
-            negates = (divisor == -1) & (x.dtype in SIGNED)
-            quotient = Value("safe_divide", x.dtype, (x, where((divisor == 0) | negates, 1, divisor)))
-            return where(divisor == 0, 0, where(negates, -x, quotient))
-        case name if name in APPROXIMATIONS:
-            return APPROXIMATIONS[name](*value.operands)
-    return None
+    if value.primitive == "multiply_add" and not target.has_fma:
+        return value.operands[0] * value.operands[1] + value.operands[2]
+    return in_basic_terms(value)
 
 
 def has_vector_code(primitive: str, dtype: DType) -> bool:

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from cannery.kernels.graphs import Graph, folds_by_pass, identity_of, placeholders
-from cannery.kernels.llvm.launch import Launch
-from cannery.kernels.patterns.columns import ROWS_PER_PART, fold_columns
-from cannery.kernels.patterns.rows import LONGEST_ROW, SHORTEST_ROW, fold_rows
+from cannery.kernels.patterns.columns import ROWS_PER_PART
+from cannery.kernels.patterns.rows import LONGEST_ROW, SHORTEST_ROW
 from cannery.kernels.values import FOLDS, Formula, Value, apply, in_order
 from cannery.kernels.views import View
 from cannery.model.dtypes import DType
@@ -22,7 +21,10 @@ from cannery.model.shapes import Shape, cdiv
 class Planner(Protocol):
     """What this pattern needs of a Program."""
 
-    def add_step(self, step: Launch) -> None: ...
+    def fold_rows(self, graph: Graph, inputs: Sequence[View], outputs: Sequence[View]) -> None: ...
+    def fold_columns(
+        self, terms: Graph, folds: tuple[str, ...], inputs: Sequence[View], parts: Sequence[View], axis: int
+    ) -> None: ...
     def temporary(self, shape: Shape, dtype: DType) -> View: ...
     def copy(self, source: View, target: View) -> None: ...
     def map(self, formula: Formula, inputs: Sequence[View], outputs: Sequence[View]) -> None: ...
@@ -43,7 +45,7 @@ def plan_reduce(
         outputs = [view.reshape(_merged_shape(view.shape, runs)) for view in outputs]
         shape, axes = _merged_shape(shape, runs), frozenset(n for n, run in enumerate(runs) if run[0] in axes)
         if axes == {len(shape) - 1} and length <= LONGEST_ROW:
-            program.add_step(fold_rows(graph, [view.broadcast_to(shape) for view in inputs], outputs))
+            program.fold_rows(graph, [view.broadcast_to(shape) for view in inputs], outputs)
         else:
             _in_passes(program, graph, inputs, outputs, shape, axes)
 
@@ -201,15 +203,10 @@ def _fold(
             sources = [
                 view.narrow(last, start, pieces * length).reshape((*shape[:last], pieces, length)) for view in inputs
             ]
-            program.add_step(
-                fold_rows(
-                    graph,
-                    sources,
-                    [view.narrow(last, first, pieces).reshape((*shape[:last], pieces, 1)) for view in parts],
-                )
-            )
+            targets = [view.narrow(last, first, pieces).reshape((*shape[:last], pieces, 1)) for view in parts]
+            program.fold_rows(graph, sources, targets)
     else:
-        program.add_step(fold_columns(terms, folds, inputs, parts, axis))
+        program.fold_columns(terms, folds, inputs, parts, axis)
     if parts is not totals:
         plan_reduce(program, Graph.trace(fold_parts, dtypes), parts, totals, parts_shape, axes)
 

@@ -1,0 +1,52 @@
+"""Compiles for sm_90 every kernel that the vectors and the hand-tuned operators launch. Nothing is run.
+
+With an argument N, it takes only each operator's first N vectors.
+"""
+
+import itertools
+import sys
+from contextlib import suppress
+
+import numpy as np
+
+import cannery
+from cannery.cases.samples import sample_call
+from cannery.kernels.gpu.launch import NoGpuPathError
+from cannery.ops.token_rows import pack_rows, sum_rows
+from tests.gpu.on_device.test_vectors import ON_GPU, run_case
+from tests.gpu.running import run_on_device, to_device
+from tests.gpu.stand_ins import compile_only
+
+# Shapes that reach each form of the patterns: tiles across memory, loops along rows, and parts of columns.
+LARGE = [
+    ("HcPost", (64, 4096)),
+    ("HcPostGrad", (64, 4096)),
+    ("StrideAdd", (4, 64, 16, 16)),
+    ("CoalesceSparse", (4096, 64)),
+    ("UnsortedSegmentMax", (4096, 3)),
+    ("Transpose", (256, 512)),
+    ("SoftmaxV2", (4, 20_000)),
+    ("BiasAddGrad", (1000, 64)),
+    ("ReduceProd", (64, 64)),
+]
+
+
+def main(per_operator):
+    compiled = compile_only()
+    for _, cases in itertools.groupby(ON_GPU, lambda case: case["op"]):
+        for case in itertools.islice(cases, per_operator):
+            with suppress(NoGpuPathError):
+                run_case(case)
+    for name, shape in LARGE:
+        operator = cannery.operators()[name]
+        column = next((each for each in operator.columns() if "'bfloat16'" in repr(each)), operator.columns()[0])
+        call = sample_call(operator, column, shape)
+        run_on_device(name, call.inputs, call.attrs, formats=call.formats)
+    rows, index = to_device(np.ones((9, 7168), "bfloat16")), to_device(np.zeros((3, 8), "int64"))
+    pack_rows([rows, rows], index[0])
+    sum_rows([rows, rows], index, index.float())
+    return compiled
+
+
+if __name__ == "__main__":
+    print(len(main(int(sys.argv[1]) if sys.argv[1:] else None)), "kernels")

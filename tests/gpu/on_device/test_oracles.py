@@ -1,0 +1,58 @@
+"""The oracles' checks, with special values, strides and empty shapes, on the GPU path."""
+
+import functools
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+import cannery
+from cannery.kernels.gpu.launch import NoGpuPathError
+from tests.gpu.running import DEVICE, NO_GPU_PATH, THOROUGH, run_on_device, to_device
+from tests.ops.oracles import ORACLES
+from tests.ops.test_against_oracles import LARGE, SMALL, checking, main_columns
+
+NAMES = [name for name in ORACLES if name not in NO_GPU_PATH]
+# One operator for each form of the patterns and each rewritten primitive.
+FEW = ["Add", "Cast", "FloorMod", "Maximum", "ReduceMax", "ReduceProd", "ReduceSum", "SoftmaxV2", "UnsortedSegmentMin"]
+# Past a tile, a row in registers and a part of a column, yet few enough for the interpreter.
+MIDDLING = [(9001,), (2, 8300), (300, 70), (5, 130, 3)]
+
+
+def with_gaps(array):
+    """On the device with its axes reversed in memory, and gaps between elements."""
+    if not array.size or not array.ndim:
+        return to_device(array)
+    return to_device(np.stack([array.T] * 2, axis=-1))[..., 0].permute(*range(array.ndim)[::-1])
+
+
+@pytest.fixture
+def check(monkeypatch):
+    def run(name, cases):
+        done = 0
+        for column, shape, seed in cases:
+            wrap = with_gaps if seed % 3 == 1 else to_device
+            monkeypatch.setattr("tests.ops.test_against_oracles.run", functools.partial(run_on_device, wrap=wrap))
+            with suppress(NoGpuPathError):
+                checking(name, [(column, shape, seed, False)])
+                done += 1
+        assert done
+
+    return run
+
+
+@pytest.mark.parametrize("name", NAMES if THOROUGH else FEW)
+def test_every_column(name, check):
+    columns = cannery.operators()[name].columns()[:: 1 if THOROUGH or name != "Cast" else 5]
+    check(name, [(column, SMALL[n % 2 * 3], 2 * n + 1) for n, column in enumerate(columns)])
+
+
+@pytest.mark.parametrize("name", NAMES if THOROUGH else FEW)
+def test_small_and_empty_shapes(name, check):
+    check(name, [(main_columns(name)[0], shape, 100 + n) for n, shape in enumerate(SMALL)])
+
+
+@pytest.mark.parametrize("name", NAMES if THOROUGH else ["Add", "Transpose", "ReduceSum", "ReduceMax", "SoftmaxV2"])
+def test_large_shapes(name, check):
+    columns, shapes = main_columns(name), MIDDLING + LARGE * (DEVICE.type == "cuda")
+    check(name, [(columns[n % len(columns)], shape, 200 + n) for n, shape in enumerate(shapes)])

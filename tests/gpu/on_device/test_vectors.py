@@ -1,0 +1,28 @@
+import pytest
+
+from cannery.kernels.gpu.launch import NoGpuPathError
+from cannery.runtime.structure import map_ports, members
+from tests.gpu.running import NO_GPU_PATH, run_on_device
+from tests.ops.test_vectors import CASES, array_of, assert_matches
+
+ON_GPU = [case for case in CASES if case["op"] not in NO_GPU_PATH]
+
+
+def run_case(case):
+    tensors = case["outputs"] | case["inputs"]
+    formats = {port: tensor["format"] for port, tensor in tensors.items() if "format" in tensor}
+    return run_on_device(
+        case["op"], map_ports(lambda _, each: array_of(each), case["inputs"]), case["attrs"], formats=formats
+    )
+
+
+@pytest.mark.parametrize("case", ON_GPU, ids=lambda case: f"{case['op']}-{case['name']}")
+def test_vector(case):
+    try:
+        outputs = run_case(case)
+    except NoGpuPathError as refusal:
+        assert " path for " in str(refusal)  # noqa: PT017 (a dtype may lack one, but not the whole operator)
+        pytest.skip(str(refusal))
+    for port, held in case["outputs"].items():
+        for actual, tensor in zip(members(outputs[port]), members(held), strict=True):
+            assert_matches(case["op"], actual, tensor)

@@ -1,0 +1,34 @@
+"""Runs NumPy inputs through the GPU path."""
+
+import os
+
+import numpy as np
+import torch
+
+import cannery
+from cannery.model.dtypes import as_dtype
+from cannery.runtime.structure import map_ports
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+THOROUGH = os.environ.get("CANNERY_TEST_GPU") == "all"  # as `make test-gpu` sets it
+# Each says so, as test_calls.py checks.
+NO_GPU_PATH = {"Const", "Conv2DBackpropFilterD", "Conv2DBackpropInputD", "HcomAllReduce", "NotifyDispatch"}
+
+
+def to_device(array):
+    data = torch.tensor(np.array(array, order="C").reshape(-1).view(np.uint8), device=DEVICE)
+    dtype = getattr(torch, array.dtype.name)
+    return data.view(dtype).reshape(array.shape) if array.size else data.new_empty(array.shape, dtype=dtype)
+
+
+def to_host(tensor):
+    assert tensor.device.type == DEVICE.type
+    dtype = as_dtype(tensor.dtype).numpy
+    if not tensor.numel():
+        return np.empty(tensor.shape, dtype)
+    return tensor.detach().flatten().clone().view(torch.uint8).cpu().numpy().view(dtype).reshape(tensor.shape)
+
+
+def run_on_device(op, inputs, attrs=None, *, wrap=to_device, **options):
+    outputs = cannery.run(op, map_ports(lambda _, array: wrap(array), inputs), attrs, **options)
+    return map_ports(lambda _, tensor: to_host(tensor), outputs)
