@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu lint benchmark generate
+.PHONY: demo test test-gpu lint benchmark benchmark-gpu generate
 
 demo: .venv/has-cannery
 	$(BIN)/cannery golden examples/cases.csv -o data/
@@ -21,6 +21,9 @@ lint: .venv/has-dev
 
 benchmark: .venv/has-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+benchmark-gpu: .venv/has-dev
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 # Rewrites the files that are derived from the operators and the rules.
 generate: .venv/has-dev

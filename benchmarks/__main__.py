@@ -9,11 +9,18 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from benchmarks.comparing import report_comparing
 from benchmarks.processes import report_first_calls, report_golden, report_scaling
 
 # Makes glibc's malloc keep its memory, so that no peer pays for page faults.
 _WARM = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
-_PARTS = ("core", "golden", "first-call", "catalogue", "scaling")
+_AVX2 = {
+    "CANNERY_CPU": "haswell",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+_PARTS = ("core", "training", "golden", "compare", "first-call", "catalogue", "scaling")
 _DTYPES = ("float32", "float16", "bfloat16")
 _PEERS = ("eager", "compile", "numpy")
 
@@ -31,6 +38,19 @@ def _shown(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}"
 
 
+def _missed(cell: dict[str, Any]) -> str:
+    targets = cell["targets"].items()
+    return ", ".join(f"{peer} {least:.2g}" for peer, least in targets if (_ratio(cell, peer) or least) < least)
+
+
+def _report_training(arguments: list[str]) -> None:
+    print("\n| Work | Ours, ms | torch eager | torch.compile | Bare all_to_all | Target missed |")
+    print("|---|--:|--:|--:|--:|---|")
+    for cell in _measure("training", arguments, _WARM) + _measure("dispatch", [], _WARM):
+        ratios = " | ".join(_shown(_ratio(cell, peer)) for peer in ("eager", "compile", "all_to_all"))
+        print(f"| {cell['name']} | {cell['times']['ours'] * 1e3:.3g} | {ratios} | {_missed(cell)} |")
+
+
 def _report_core(arguments: list[str]) -> None:
     warm, default = _measure("core", arguments, _WARM), _measure("core", arguments, {})
     print("Each pair is against a warm allocator / the default one.\n")
@@ -38,25 +58,22 @@ def _report_core(arguments: list[str]) -> None:
     print("|---|--:|--:|--:|--:|--:|---|")
     for cell, cold in zip(warm, default, strict=True):
         pairs = [f"{_shown(_ratio(cell, peer))} / {_shown(_ratio(cold, peer))}" for peer in _PEERS]
-        missed = [
-            f"{peer} {least:.2g}" for peer, least in cell["targets"].items() if (_ratio(cell, peer) or least) < least
-        ]
         columns = (
             cell["name"],
             f"{cell['times']['ours'] * 1e3:.3g}",
             *pairs,
             _shown(_ratio(cell, "copy")),
-            ", ".join(missed),
+            _missed(cell),
         )
         print(f"| {' | '.join(columns)} |")
 
 
-def _report_catalogue(arguments: list[str], *, every_cell: bool) -> None:
+def _report_catalogue(arguments: list[str], *, every_cell: bool, chart: Path | None) -> None:
     cells = _measure("catalogue", arguments, _WARM)
     for cell in cells:
         cell["ratio"] = _ratio(cell, "eager")
     print("\nThe catalogue, against torch eager with a warm allocator.\n")
-    print("| Cells | Operators | Count | Geometric mean | Least | Below 0.8 |\n|---|--:|--:|--:|--:|--:|")
+    print("| Cells | Operators | Count | Geometric mean | Least | Below 0.9 |\n|---|--:|--:|--:|--:|--:|")
     native = [cell for cell in cells if not cell["blas"]]
     groups = {"All but BLAS": native}
     groups |= {dtype: [cell for cell in native if cell["name"].endswith(f" {dtype}")] for dtype in _DTYPES}
@@ -64,12 +81,24 @@ def _report_catalogue(arguments: list[str], *, every_cell: bool) -> None:
     groups["BLAS-backed"] = [cell for cell in cells if cell["blas"]]
     for title, group in groups.items():
         if ratios := [cell["ratio"] for cell in group]:
-            figures = f"{statistics.geometric_mean(ratios):.2f} | {min(ratios):.2f} | {sum(r < 0.8 for r in ratios)}"
+            figures = f"{statistics.geometric_mean(ratios):.2f} | {min(ratios):.2f} | {sum(r < 0.9 for r in ratios)}"
             print(f"| {title} | {len({cell['op'] for cell in group})} | {len(ratios)} | {figures} |")
-    print(f"\n| {'Cell' if every_cell else 'Cell below 0.9'} | Ours, ms | Ratio |\n|---|--:|--:|")
-    for cell in sorted(cells, key=lambda cell: cell["ratio"]):
-        if every_cell or cell["ratio"] < 0.9:
-            print(f"| {cell['name']} | {cell['times']['ours'] * 1e3:.3g} | {_shown(cell['ratio'])} |")
+    by_ratio = sorted(cells, key=lambda cell: cell["ratio"])
+    _list_cells(
+        "Cell" if every_cell else "Cell below 0.9", [cell for cell in by_ratio if every_cell or cell["ratio"] < 0.9]
+    )
+    _list_cells("Furthest from a copy", sorted(native, key=lambda cell: _ratio(cell, "copy") or 1)[:10])
+    if chart is not None:
+        from benchmarks.chart import draw_chart
+
+        draw_chart(native, chart)
+
+
+def _list_cells(title: str, cells: list[dict[str, Any]]) -> None:
+    print(f"\n| {title} | Ours, ms | torch eager | Copy |\n|---|--:|--:|--:|")
+    for cell in cells:
+        ratios = f"{_shown(cell['ratio'])} | {_shown(_ratio(cell, 'copy'))}"
+        print(f"| {cell['name']} | {cell['times']['ours'] * 1e3:.3g} | {ratios} |")
 
 
 def main() -> None:
@@ -79,18 +108,26 @@ def main() -> None:
     parser.add_argument("--every-cell", action="store_true", help="list all the catalogue's cells, not just the worst")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes")
     parser.add_argument("--add-cases", type=Path, default=Path(__file__).with_name("add_cases.csv"), help="for golden")
+    parser.add_argument("--avx2", action="store_true", help="compile for Haswell, and hold torch to AVX2")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the catalogue's ratios")
     options = parser.parse_args()
+    os.environ.update(_AVX2 if options.avx2 else {})
     for part in set(options.parts) - set(_PARTS):
         parser.error(f"unknown part {part}")
     parts = options.parts or _PARTS
+    arguments = ["--only", options.only, *["--no-compile"] * options.no_compile]
     if "core" in parts:
-        _report_core(["--only", options.only, *["--no-compile"] * options.no_compile])
+        _report_core(arguments)
+    if "training" in parts:
+        _report_training(arguments)
     if "golden" in parts:
         report_golden(options.add_cases, rounds=5)
+    if "compare" in parts:
+        report_comparing(rounds=5)
     if "first-call" in parts:
         report_first_calls(rounds=3)
     if "catalogue" in parts:
-        _report_catalogue(["--only", options.only], every_cell=options.every_cell)
+        _report_catalogue(["--only", options.only], every_cell=options.every_cell, chart=options.chart)
     if "scaling" in parts:
         report_scaling()
 

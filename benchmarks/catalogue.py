@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 import cannery
+from benchmarks.copies import copies
 from benchmarks.peers import PEERS
 from benchmarks.timing import best_times
 from cannery.cases.samples import sample_call
@@ -52,8 +53,13 @@ def _check(ours: object, theirs: object) -> None:
         assert a.isclose(b, 0.05, 0.05 * scale, equal_nan=True).double().mean() > 0.9, (a[:5], b[:5])
 
 
+@functools.cache
+def _copy_time(megabytes: int) -> float:
+    return best_times({"copy": copies(megabytes << 20)[0]}, rounds=5)["copy"]
+
+
 def measure(name: str, column: Column, shape: tuple[int, ...], axis: int, rounds: int) -> dict[str, float]:
-    """The least seconds of our function and of its peer, on the operator's typical call."""
+    """The least seconds of our function, its peer and a copy of as many bytes, on the operator's typical call."""
     operator, compute = cannery.operators()[name], PEERS[name].compute
     call = sample_call(operator, column, shape, typical_axis=axis)
     attrs = {python_name(attr): value for attr, value in bind_attrs(operator.definition.attrs, call.attrs).items()}
@@ -67,8 +73,10 @@ def measure(name: str, column: Column, shape: tuple[int, ...], axis: int, rounds
     formats = {"formats": call.formats} if call.formats else {}
     ours = functools.partial(getattr(cannery.ops, operator.function_name), *tensors.values(), **attrs, **formats)
     theirs = functools.partial(compute, *arguments.values(), **wanted)
-    _check(ours(), theirs())
-    return best_times({"ours": ours, "eager": theirs}, rounds)
+    _check(results := ours(), theirs())
+    megabytes = sum(tensor.nbytes for tensor in flatten(tensors) + _results(results)) >> 20
+    del results
+    return best_times({"ours": ours, "eager": theirs}, rounds) | {"copy": _copy_time(megabytes)}
 
 
 def cells(only: str, elements: int) -> Iterator[tuple[dict[str, object], Column]]:

@@ -3,23 +3,12 @@
 import argparse
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import torch
 
-from benchmarks.core_cells import Call, Work, all_cells
+from benchmarks.copies import copies
+from benchmarks.core_cells import Work, all_cells
 from benchmarks.timing import best_times
-
-_POOL = ThreadPoolExecutor(torch.get_num_threads())
-
-
-def _copies(moved: int) -> list[Call]:
-    """Threaded copies into memory that is already mapped, which move as many bytes as the work."""
-    source, target = np.ones(moved // 8, np.float32), np.ones(moved // 8, np.float32)
-    tensors = torch.from_numpy(target), torch.from_numpy(source)
-    pieces = [np.array_split(array, torch.get_num_threads()) for array in (target, source)]
-    return [lambda: tensors[0].copy_(tensors[1]), lambda: list(_POOL.map(np.copyto, *pieces))]
 
 
 def _check(work: Work) -> None:
@@ -37,7 +26,7 @@ def measure(work: Work, rounds: int, *, with_compile: bool) -> dict[str, float]:
     if with_compile and work.compiled:
         forms["compile"] = [work.compiled]
     if work.moved >= 8 << 20:
-        forms["copy"] = _copies(work.moved)
+        forms["copy"] = copies(work.moved)
     times = best_times({f"{peer} {n}": call for peer, calls in forms.items() for n, call in enumerate(calls)}, rounds)
     return {peer: min(times[f"{peer} {n}"] for n in range(len(calls))) for peer, calls in forms.items()}
 

@@ -54,17 +54,17 @@ def _compiled(function: Callable[..., torch.Tensor], *tensors: torch.Tensor) -> 
     return functools.partial(torch.compile(function, dynamic=False), *tensors)
 
 
-def _hc_post_by_bmm(x, residual, post, comb):
+def hc_post_by_bmm(x, residual, post, comb):
     mixed = torch.bmm(comb.transpose(1, 2), residual.float())
     return mixed.addcmul_(post.unsqueeze(-1), x.float().unsqueeze(1)).to(x.dtype)
 
 
-def _hc_post_by_one_bmm(x, residual, post, comb):
+def hc_post_by_one_bmm(x, residual, post, comb):
     weights = torch.cat([post.unsqueeze(1), comb], 1).transpose(1, 2)
     return torch.bmm(weights, torch.cat([x.unsqueeze(1), residual], 1).float()).to(x.dtype)
 
 
-def _hc_post_by_elements(x, residual, post, comb):
+def hc_post_by_elements(x, residual, post, comb):
     total = post.unsqueeze(-1) * x.float().unsqueeze(1)
     for i in range(comb.shape[1]):
         total = total + comb[:, i, :, None] * residual[:, i, None, :].float()
@@ -83,9 +83,9 @@ def _hc_post(dtype: str, tokens: int) -> Work:
 
     return Work(
         lambda: ops.hc_post(*tensors),
-        [lambda: _hc_post_by_bmm(*tensors), lambda: _hc_post_by_one_bmm(*tensors)],
+        [lambda: hc_post_by_bmm(*tensors), lambda: hc_post_by_one_bmm(*tensors)],
         in_numpy,
-        _compiled(_hc_post_by_elements, *tensors),
+        _compiled(hc_post_by_elements, *tensors),
         x.nbytes + 2 * residual.nbytes,
     )
 

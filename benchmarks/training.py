@@ -10,7 +10,7 @@ import torch
 from transformers import DeepseekV4Config
 from transformers.models.deepseek_v4.modeling_deepseek_v4 import DeepseekV4HyperConnection
 
-from benchmarks.core_cells import Call, _hc_post_by_bmm, _hc_post_by_elements, _hc_post_by_one_bmm
+from benchmarks.core_cells import Call, hc_post_by_bmm, hc_post_by_elements, hc_post_by_one_bmm
 from benchmarks.timing import best_times
 from cannery.torch import HyperConnection
 
@@ -46,10 +46,10 @@ def _post_as_in_transformers(x, residual, post, comb):
 def _hc_post(tokens: int, *, with_compile: bool) -> Forms:
     x, residual, grad = (torch.randn(tokens, *sizes).bfloat16() for sizes in ((_D,), (_HC, _D), (_HC, _D)))
     inputs = [each.requires_grad_() for each in (x, residual, torch.randn(tokens, _HC), torch.randn(tokens, _HC, _HC))]
-    eager = [_hc_post_by_bmm, _hc_post_by_one_bmm, _post_as_in_transformers]
+    eager = [hc_post_by_bmm, hc_post_by_one_bmm, _post_as_in_transformers]
     functions = {"ours": [torch.ops.cannery.hc_post], "eager": eager}
     if with_compile:
-        functions["compile"] = [_compiled(_hc_post_by_elements), _compiled(_hc_post_by_one_bmm)]
+        functions["compile"] = [_compiled(hc_post_by_elements), _compiled(hc_post_by_one_bmm)]
     return {
         peer: [functools.partial(_with_backward, function, inputs, grad) for function in forms]
         for peer, forms in functions.items()

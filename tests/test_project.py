@@ -23,7 +23,9 @@ def test_own_operator_example():
     ]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/layouts.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/layouts.md", "docs/hyper-connection.md", "docs/torch.md"]
+)
 def test_python_in_the_docs_runs(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks

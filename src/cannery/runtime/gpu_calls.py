@@ -86,7 +86,7 @@ def plan_on_gpu(
         plan = build_plan(operator, program, views, attrs, settings, hook, program.allocator)
         return _GpuPlan(**vars(plan), constants=map_ports(lambda _, array: program.upload(array), values))
 
-    layouts = [[(each.dtype, each.shape, each.stride()) for each in members(held)] for held in tensors.values()]
+    layouts = [members(held) for held in map_ports(_layout, tensors).values()]
     spelt = [[(each.dtype, each.shape, each.tobytes()) for each in members(values[name])] for name in sorted(values)]
     plan = kept_plan(operator, (device, settings, *map(tuple, layouts + spelt)), attrs, make)
     assert isinstance(plan, _GpuPlan)
@@ -96,6 +96,10 @@ def plan_on_gpu(
 @dataclass(frozen=True)
 class _GpuPlan(Plan):
     constants: ByPort[torch.Tensor]  # the inputs whose values decide a shape, which are part of the plan
+
+
+def _layout(_: str, tensor: torch.Tensor) -> object:
+    return tensor.dtype, tensor.shape, tensor.stride()
 
 
 def _on_host(name: str, tensor: Tensor) -> Array:
