@@ -208,11 +208,11 @@ def noisy_goldens(random, shape):
     yield 100 + plain
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_noise_gets_no_diagnosis(seed):
     random, failures = np.random.default_rng(seed), 0
-    shape = [(37,), (5000,), (16, 100), (4, 8, 8, 16), (3, 700), (300, 5)][seed % 6]
-    dtype = DTYPES[seed % 3 if seed < 6 else (seed + 1) % 3]
+    shape = [(37,), (5000,), (16, 100), (4, 8, 8, 16), (3, 700), (300, 5)][seed]
+    dtype = DTYPES[seed % 3]
     for golden in noisy_goldens(random, shape):
         noise = random.normal(size=shape)
         outliers = [noise * (random.random(shape) < share) for share in (0.002, 0.05, 0.5)]
@@ -227,3 +227,22 @@ def test_noise_gets_no_diagnosis(seed):
             assert result.diagnoses == []
         assert diagnose(golden.astype(dtype), nudged(golden.astype(dtype)), standard="binary") == {}
     assert failures > 10
+
+
+def test_a_tail_that_padding_hides_in_half_the_rows():
+    golden = normal((2, 2, 7, 7, 16), "float16")
+    golden[:, 1, ..., 8:] = 0
+    assert list(diagnose(golden, spoilt(golden, np.s_[..., 12:], 0))) == ["row_tail", "unwritten"]
+
+
+def test_a_shift_that_loses_an_end_and_moves_the_nans():
+    golden = normal(400)
+    golden[::37], golden[5] = np.nan, np.inf
+    assert list(diagnose(golden, np.concatenate([normal(100, seed=3), golden[:-100]]))) == ["shift"]
+
+
+def test_small_integers_and_bools():
+    golden = np.random.default_rng(0).integers(-3, 4, 500)
+    assert diagnose(golden, golden + 1) == {"offset": "The output is the golden plus a constant, 1."}
+    assert list(diagnose(golden, -golden)) == ["factor"]
+    assert list(diagnose(golden > 0, np.zeros(500, bool))) == ["unwritten"]

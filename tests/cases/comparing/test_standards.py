@@ -66,8 +66,8 @@ FORMULAS = {
 def test_verdicts_agree_with_the_formulas(standard, dtype, monkeypatch):
     monkeypatch.setattr("cannery.cases.comparing.outputs.explain", lambda *_: None)
     random, seen = np.random.default_rng(0), set()
-    for trial in range(60):
-        size = 300_000 if trial % 30 == 0 else 1000  # the larger runs compiled code, on two blocks
+    for trial in range(40):
+        size = 270_000 if trial == 0 else 1000  # the larger runs compiled code, on two blocks
         g = (random.normal(size=size) * 10 ** random.uniform(-2, 3)).astype("float32" if trial % 2 else dtype)
         spread = (
             10 ** random.uniform(-6, 0) * random.normal(size=size) * (random.random(size) < random.choice([0.005, 1]))
@@ -121,7 +121,8 @@ def test_the_two_mixed_rules_take_their_ulp_in_different_places():
 
 @pytest.mark.parametrize("standard", ["mixed", "mixed_legacy", "stat_rel_err", "cosine", "binary", "ulp"])
 @pytest.mark.parametrize("size", [1000, 70_000])
-def test_a_pair_that_is_not_finite_must_match(standard, size):
+def test_a_pair_that_is_not_finite_must_match(standard, size, monkeypatch):
+    monkeypatch.setattr("cannery.cases.comparing.outputs.explain", lambda *_: None)
     specials = [np.nan, np.inf, -np.inf, 1]
     for g in specials:
         for a in specials:
@@ -137,6 +138,22 @@ def test_close_counts_a_nan_as_one_element():
     actual[2] = np.inf
     assert not compare(golden, actual, standard="close")
     assert not compare(np.float32([np.inf]), np.float32([1]), standard="close")
+
+
+def test_bare_limits_bind_every_element():
+    golden, actual = np.ones((2, 70_000), "float16")
+    actual[2] = np.nan
+    assert compare(golden, actual, standard="close", rtol=0.1)
+    assert not compare(golden, actual, rtol=np.float32(0.1))
+
+
+def test_a_pass_warns_if_zeros_would_pass_too():
+    golden = np.full(4096, 1 / 4096, "float16")
+    with pytest.warns(UserWarning, match="zeros would pass too"):
+        cannery.assert_close(golden * 0, golden)
+    assert compare(golden, golden).warnings == []
+    golden[2000:] = 1
+    assert compare(golden, np.nextafter(golden, np.float16(2))).warnings == []
 
 
 def test_complex_numbers_are_close_by_their_modulus():

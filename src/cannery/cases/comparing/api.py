@@ -1,6 +1,7 @@
 """`compare` and `assert_close`."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -71,6 +72,9 @@ def assert_close(actual: Any, golden: Any, **options: Unpack[Options]) -> None:
     __tracebackhide__ = True  # pytest then shows the caller's line
     if not (result := compare(golden, actual, **options)).passed:
         raise AssertionError(result.summary if isinstance(result, Report) else f"{result.name} {result.summary}")
+    report = result.as_report()
+    for warning in (*report.warnings, *(f"{each.name}: {said}" for each in report.outputs for said in each.warnings)):
+        warnings.warn(warning, stacklevel=2)
 
 
 def _given(role: str, given: Any) -> Given:

@@ -57,10 +57,10 @@ def _saturation(wrong: Elements) -> Diagnosis | None:
 def unwritten(evidence: Evidence, *, is_located: bool) -> Diagnosis | None:
     """Wrong elements that all hold one value, in a region or all over."""
     wrong = evidence.wrong
-    if not len(wrong) or wrong.grid.dtype is DType.bool or len(distinct(wrong.actual)) > 1:
+    if not len(wrong) or len(distinct(wrong.actual)) > 1:
         return None
     value = wrong.actual[0]
-    if is_located and (len(wrong) >= _FEWEST or value == 0):
+    if is_located and wrong.grid.dtype is not DType.bool and (len(wrong) >= _FEWEST or value == 0):
         return Diagnosis("unwritten", f"Every wrong element holds {value:g}, so that part was probably never written.")
     if len(wrong) >= _FEWEST and len(distinct(np.append(evidence.right.actual, value))) == 1:
         return Diagnosis("unwritten", f"The whole output holds {value:g}, so it was probably never written.")
@@ -81,6 +81,25 @@ def one_sided(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis("rounding", f"The errors are within 1 ULP and on one side: it rounds {side}, not to nearest.")
 
 
+def _relations(factor: float, offset: float, subject: str) -> list[tuple[float, float, Diagnosis]]:
+    return [
+        (factor, 0, Diagnosis("factor", f"{subject} is the golden times a constant factor, {factor:.4g}.")),
+        (1, offset, Diagnosis("offset", f"{subject} is the golden plus a constant, {offset:.4g}.")),
+    ]
+
+
+def whole_relation(evidence: Evidence) -> Diagnosis | None:
+    """A factor or an offset that every integer fits exactly, however small the errors: indices that count from 1."""
+    wrong, right = evidence.wrong[evidence.wrong.golden != 0], evidence.right
+    if wrong.grid.is_float or len(distinct(wrong.golden)) < _FEWEST:
+        return None
+    a, g = wrong.actual[0], wrong.golden[0]
+    for factor, offset, diagnosis in _relations(a / g, a - g, "The output"):
+        if factor and all((each.actual == factor * each.golden + offset).all() for each in (evidence.wrong, right)):
+            return diagnosis
+    return None
+
+
 def constant_relation(evidence: Evidence, *, is_located: bool) -> Diagnosis | None:
     """A factor or an offset. Outside a region the right elements must fit too, or noise that just fails would."""
     wrong, right = evidence.wrong.finite(), evidence.right.finite()
@@ -88,11 +107,7 @@ def constant_relation(evidence: Evidence, *, is_located: bool) -> Diagnosis | No
     if len(distinct(wrong.golden)) < _FEWEST or np.median(wrong.ulps) <= 2:
         return None
     factor, offset = np.median(wrong.actual / wrong.golden), np.median(wrong.actual - wrong.golden)
-    subject = "There the output" if is_located else "The output"
-    relations = [
-        (factor, 0, Diagnosis("factor", f"{subject} is the golden times a constant factor, {factor:.4g}.")),
-        (1, offset, Diagnosis("offset", f"{subject} is the golden plus a constant, {offset:.4g}.")),
-    ]
+    relations = _relations(factor, offset, "There the output" if is_located else "The output")
 
     def misfits(elements: Elements, factor: float, offset: float) -> Array:
         expected = factor * elements.golden + offset

@@ -20,6 +20,7 @@ from cannery.runtime.layouts import FRACTAL_ROWS, Blocking, blocking_of
 # A diagnosis, and where in the golden it expects each position of the output to have come from; -1 for nowhere.
 _Proposal = tuple[Diagnosis, Callable[[Array], Array]]
 
+MOVES = ("shift", "transposed", "layout")
 PROBES = 256
 _FIRST_PROBES = 24
 _WINDOW = 1 << 17
@@ -145,11 +146,18 @@ def _shifts(actual: Source, golden: Source, first_wrong: int) -> Iterator[_Propo
     for offset in offsets:
         sentence = f"The output is shifted: its values are the golden's, but stand {way(offset, 'element')}."
         yield Diagnosis("shift", sentence), partial(_rolled, size, offset)
+        if abs(offset) <= size // 2:
+            yield Diagnosis("shift", sentence), partial(_slid, size, offset)
     for axis, offset in itertools.product(range(1, len(shape)), offsets):
         if offset % strides[axis] == 0 and abs(offset) < (span := strides[axis] * shape[axis]):
             places = way(offset // strides[axis], "place")
             sentence = f"The output is shifted along axis {axis}: its values are the golden's, but stand {places}."
             yield Diagnosis("shift", sentence), partial(_rolled, span, offset)
+
+
+def _slid(size: int, offset: int, positions: Array) -> Array:
+    """What leaves one end is lost, and anything may come in at the other."""
+    return np.where(positions - offset < size, positions - offset, -1)
 
 
 def _rolled(span: int, offset: int, positions: Array) -> Array:
@@ -164,6 +172,6 @@ def _echoes(actual: Source, golden: Source, near: int) -> list[int]:
     # Signs of differences are as telling for smooth data as for rough, and no outlier sways them.
     rises, golden_rises = (np.nan_to_num(np.sign(np.diff(each))) for each in (a, g))
     rises[a[1:] == g[1:]] = 0
-    length = 2 * len(a)
+    length = 2 << (len(a) - 1).bit_length()  # other lengths can be many times slower
     echoes = np.fft.irfft(np.fft.rfft(rises, length) * np.fft.rfft(golden_rises, length).conj())
     return [lag if lag < len(a) else lag - length for lag in np.argsort(-echoes)[:4].tolist()]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cannery.cases.comparing.measures import Grid, count_of, error_of, is_finite, wide
+from cannery.cases.comparing.measures import Grid, alike, count_of, error_of, is_finite, wide
 from cannery.cases.comparing.rules import Rule
 from cannery.cases.comparing.sources import Source
 from cannery.cases.comparing.sweeps import BLOCK, block_of, each_block, fold_blocks, on_arrays
@@ -107,12 +107,14 @@ def gather_evidence(actual: Source, golden: Source, rule: Rule, worst_count: int
     """Two more passes over the data: one to count, and one to keep a share of it."""
     sources, misses = (actual, golden), on_arrays(rule.misses)
 
+    as_floats = alike if rule.grid.is_float else wide
+
     def severity(a: Value, g: Value) -> Value:
-        return where(rule.misses(a, g), error_of(*wide(a, g)), -1)
+        return where(rule.misses(a, g), error_of(*as_floats(a, g)), -1)
 
     def tally(a: Value, g: Value) -> tuple[Value, ...]:
-        is_wrong, (x, y) = rule.misses(a, g), wide(a, g)
-        kinds = is_wrong, (x != x) & (y == y), is_wrong & (abs(x) == math.inf), is_finite(x) & ~is_finite(y)
+        is_wrong, (x, y) = rule.misses(a, g), as_floats(a, g)
+        kinds = is_wrong, (x != x) & (y == y), is_wrong & (abs(x) == math.inf) & (x != -y), is_finite(x) & ~is_finite(y)
         return *map(count_of, kinds), max_of(severity(a, g))
 
     counts, nans, infinities, lost, severities = fold_blocks(sources, tally)

@@ -1,11 +1,12 @@
 """From a failed output to its explanation."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from cannery.cases.comparing import arithmetic
-from cannery.cases.comparing.arrangements import PROBES, rearrangement
+from cannery.cases.comparing.arrangements import MOVES, PROBES, rearrangement
 from cannery.cases.comparing.evidence import Elements, Evidence, gather_evidence
 from cannery.cases.comparing.measures import Grid
 from cannery.cases.comparing.places import CoreShares, locate
@@ -47,6 +48,11 @@ def explain_size(actual: Source, golden: Source) -> Explanation:
 
 def _diagnoses(evidence: Evidence, shares: CoreShares) -> list[Diagnosis]:
     found = _pattern(evidence, shares) or _gross_pattern(evidence, shares)
+    kinds = {kind for kind, _ in found}
+    if evidence.lost and kinds & {*MOVES}:  # the golden's own nan and inf have moved too
+        return found
+    if "unwritten" in kinds:  # which is why they are lost
+        evidence = replace(evidence, lost=0)
     return [*found, *arithmetic.not_finite(evidence)]
 
 
@@ -59,6 +65,8 @@ def _gross_pattern(evidence: Evidence, shares: CoreShares) -> list[Diagnosis]:
 
 
 def _pattern(evidence: Evidence, shares: CoreShares) -> list[Diagnosis]:
+    if exact := arithmetic.whole_relation(evidence):
+        return [exact]
     rounding = arithmetic.one_sided(evidence)
     moved = None if rounding else rearrangement(evidence.actual, evidence.golden, evidence.wrong.spread(PROBES))
     if moved and moved.kind != "shift":  # these leave some elements in place, which is no clue
@@ -104,4 +112,5 @@ def _error_map(wrong: Elements, shape: Shape) -> ErrorMap:
     height, width = cdiv(rows, _MAP_ROWS), cdiv(columns, _MAP_COLUMNS)
     counts = np.zeros((cdiv(rows, height), cdiv(columns, width)))
     np.add.at(counts, (wrong.positions // columns // height, wrong.positions % columns // width), wrong.weight)
-    return ErrorMap((rows, columns), (height, width), np.minimum(counts.round(), height * width).astype(int).tolist())
+    cells = np.minimum(counts.round(), height * width).astype(int).tolist()
+    return ErrorMap((rows, columns), (height, width), cells, wrong.weight > 1)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import ml_dtypes
 
-from cannery.kernels.primitives import copysign, sum_of
+from cannery.kernels.primitives import copysign, max_of, sum_of
 from cannery.kernels.values import Value, maximum, where
 from cannery.model.dtypes import FLOATS, FLOATS_8, DType, integer_limits
 
-_EXPONENT_BITS = 0x7FF << 52
+_EXPONENT_BITS = {DType.float32: (DType.int32, 0xFF << 23), DType.float64: (DType.int64, 0x7FF << 52)}
 
 
 def wide(*values: Value) -> list[Value]:
@@ -46,6 +46,13 @@ def is_beyond(a: Value, g: Value, rtol: float, atol: float) -> Value:
     return (error == math.inf) | (error > atol + rtol * abs(g))
 
 
+def finite_tally(a: Value, g: Value, rtol: float, atol: float) -> tuple[Value, Value]:
+    """How many fail that test, and the largest error. It takes a third of the time, but any nan or inf spoils it."""
+    a, g = alike(a, g)
+    error = abs(a - g)
+    return count_of(error > atol + rtol * abs(g)), max_of(error)
+
+
 def differs(a: Value, g: Value) -> Value:
     """Whether two stored elements are not the same number. Any two nans are, but 0 and -0 are not."""
     if a.is_float:
@@ -77,7 +84,8 @@ class Grid:
 
     def _binade(self, x: Value) -> Value:
         """The power of two at or below |x|, but no lower than the least normal number."""
-        return maximum((x.reinterpret(DType.int64) & _EXPONENT_BITS).reinterpret(DType.float64), float(self._info.tiny))
+        bits, mask = _EXPONENT_BITS[x.dtype]
+        return maximum((x.reinterpret(bits) & mask).reinterpret(x.dtype), float(self._info.tiny))
 
     def step_at(self, x: Value) -> Value:
         """The size of a ULP."""

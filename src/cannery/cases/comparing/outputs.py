@@ -10,12 +10,14 @@ from cannery.cases.comparing.explaining import explain, explain_size
 from cannery.cases.comparing.opening import Given, open_sources, shape_for
 from cannery.cases.comparing.places import CoreShares
 from cannery.cases.comparing.results import Comparison
-from cannery.cases.comparing.rules import CrossCheck, WithinSteps
+from cannery.cases.comparing.rules import CrossCheck, Mixed, WithinSteps
 from cannery.cases.comparing.sources import Source
 from cannery.cases.comparing.standards import Standard, Tolerance
 from cannery.model.dtypes import DType
 from cannery.model.errors import DataError
 from cannery.model.shapes import Shape
+
+_TOO_LAX = "the golden is so near 0 that an output of zeros would pass too; try stat_rel_err or a limit in ULPs"
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ def _judge(sources: list[Source], standard: Standard, expected: Expected) -> Com
     verdict = rule.judge(sources if isinstance(rule, CrossCheck) else sources[:2])
     result = replace(result, faults=verdict.faults, figures=verdict.figures)
     if not verdict.faults:
+        if isinstance(rule, Mixed) and verdict.figures["largest_error"] and rule.passes_zeros(golden):
+            result = replace(result, warnings=[_TOO_LAX])
         rule = WithinSteps("ulp", rule.grid, 0.5, 0)  # what is left to explain: all that is not correctly rounded
         if not (standard.explains_passes and rule.judge(sources[:2]).faults):
             return result

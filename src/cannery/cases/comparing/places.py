@@ -48,7 +48,7 @@ def _surprise(region: _Region, evidence: Evidence) -> float:
 
 def _is_believable(region: _Region, evidence: Evidence) -> bool:
     wrong, is_small = evidence.wrong, region.size < evidence.golden.size / 10
-    if wrong.count < _LEAST_DENSITY * region.size or _surprise(region, evidence) < (6 if is_small else 14):
+    if wrong.count < _LEAST_DENSITY * region.size or _surprise(region, evidence) < (6 if is_small else 11):
         return False
     outside = evidence.right[~region.holds(evidence.right.positions)].finite()
     return _stands_out(wrong, outside)
@@ -102,12 +102,13 @@ def _core_shares(evidence: Evidence, shares: CoreShares) -> Iterator[_Region]:
 
 
 def _tail(offsets: Array, length: int, weight: float) -> tuple[int, str] | None:
-    """Where a tail starts, if the offsets reach the end, and the block size that would leave such a remainder."""
+    """Where a tail starts, if the offsets reach the end, and the block sizes that would leave such a remainder."""
     start, last = int(offsets.min()), int(offsets.max())
     if length - 1 - last > max((length - start) // 8, 8 * (weight - 1)):
         return None
-    block = max(1 << (length - start).bit_length(), 8)
-    return start, f", which is what whole blocks of {block:,} leave over" * (start > 0 and start % block == 0)
+    least, most = max(1 << (length - start).bit_length(), 8), start & -start  # powers of two
+    sizes = f"{least:,}" + f" to {most:,}" * (most > least)
+    return start, f", which is what whole blocks of {sizes} leave over" * (least <= most)
 
 
 def _tensor_tail(evidence: Evidence) -> Iterator[_Region]:
@@ -121,12 +122,18 @@ def _tensor_tail(evidence: Evidence) -> Iterator[_Region]:
         yield _Region(Diagnosis("tensor_tail", sentence), size - start, lambda at: at >= start)
 
 
-def _recurs(evidence: Evidence, period: int) -> bool:
-    """Whether most periods have errors, or else these are blocks."""
-    wrong, periods = evidence.wrong, evidence.golden.size // period
+def _recurs(evidence: Evidence, period: int, visible: float = 1) -> bool:
+    """Whether most periods in which a fault would be visible have errors, or else these are blocks."""
+    wrong, periods = evidence.wrong, visible * (evidence.golden.size // period)
     return len(distinct(wrong.positions // period)) >= min(0.6 * periods, 0.4 * len(wrong)) and bool(
         wrong.positions[-1] - wrong.positions[0] >= 0.4 * period * (periods - 1)
     )
+
+
+def _visible_share(evidence: Evidence, length: int, start: int) -> float:
+    """Of the rows' tails. One that was never written does not show where the golden is 0, as in padding."""
+    tails = evidence.right[evidence.right.positions % length >= start]
+    return evidence.wrong.count / (evidence.wrong.count + tails[tails.golden == 0].count)
 
 
 def _row_tails(evidence: Evidence) -> Iterator[_Region]:
@@ -136,7 +143,8 @@ def _row_tails(evidence: Evidence) -> Iterator[_Region]:
         if 1 < length < size and (tail := _tail(evidence.wrong.positions % length, length, 1)):
             start, leftover = tail
             hit = len(distinct(evidence.wrong.positions % length))
-            if hit >= min(0.6 * (length - start), len(evidence.wrong) / 4) and _recurs(evidence, length):
+            is_filled = hit >= min(0.6 * (length - start), len(evidence.wrong) / 4)
+            if is_filled and _recurs(evidence, length, _visible_share(evidence, length, start)):
                 rows = "row" if length == shape[-1] else f"row of axes {axis} to {len(shape) - 1}"
                 sentence = (
                     f"Only the tail of each {rows} is wrong: the last {length - start:,} of its {length:,} "
@@ -168,16 +176,16 @@ def _likely_periods(evidence: Evidence) -> set[int]:
     if len(evidence.leading):
         offsets = evidence.leading.positions - evidence.leading.positions[0]
         marks = np.bincount(offsets[offsets < _WINDOW])
-        echoes = np.fft.irfft(np.abs(np.fft.rfft(marks, 2 * len(marks))) ** 2)[: len(marks)]
+        echoes = np.fft.irfft(np.abs(np.fft.rfft(marks, 2 << len(marks).bit_length())) ** 2)[: len(marks)]
         peaks = 1 + np.flatnonzero((echoes[1:-1] > echoes[:-2] + 0.5) & (echoes[1:-1] >= echoes[2:]))
         best = peaks[np.argsort(-echoes[peaks])[:8]].tolist()
         periods.update(best, [math.gcd(*best)], (math.gcd(best[0], other) for other in best))
     return {period for period in periods if 2 <= period <= evidence.golden.size // _FEWEST_REPEATS}
 
 
-def _periods(evidence: Evidence) -> list[_Region]:
+def _periods(evidence: Evidence) -> Iterator[_Region]:
     regions = [_periodic(evidence, period) for period in sorted(_likely_periods(evidence)) if _recurs(evidence, period)]
-    return sorted(regions, key=lambda region: -_surprise(region, evidence))[:1]
+    yield from sorted(regions, key=lambda region: -_surprise(region, evidence))[:1]
 
 
 def _periodic(evidence: Evidence, period: int) -> _Region:

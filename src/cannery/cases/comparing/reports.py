@@ -37,6 +37,7 @@ def _output_content(output: Comparison) -> dict[str, Any]:
     return {name: getattr(output, name) for name in names} | {
         "shape": _plain(output.shape),
         "faults": output.faults,
+        "warnings": output.warnings,
         "figures": _plain(output.figures),
         "wrong": explanation.wrong,
         "diagnoses": [each._asdict() for each in explanation.diagnoses],

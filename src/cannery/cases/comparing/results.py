@@ -42,11 +42,12 @@ class ErrorMap:
     shape: tuple[int, int]
     cell: tuple[int, int]
     wrong: list[list[int]]
+    is_sampled: bool
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """Where and how an output is wrong. With `is_sampled`, the map and the histogram are estimates."""
+    """Where and how an output is wrong. With `is_sampled`, the histogram is an estimate."""
 
     wrong: int = 0
     worst: list[WrongElement] = field(default_factory=list)
@@ -98,6 +99,7 @@ class Comparison(_Reportable):
     shape: Shape | None = None
     figures: dict[str, float] = field(default_factory=dict)
     explanation: Explanation = field(default_factory=Explanation)
+    warnings: list[str] = field(default_factory=list)
     golden: str | None = None
     actual: str | None = None
     case: str | None = None
@@ -133,10 +135,11 @@ class Comparison(_Reportable):
 
     @property
     def findings(self) -> list[str]:
-        """Its faults, or for a pass that was explained, how much of it is inexact."""
+        """Its faults and warnings, and for a pass that was explained, how much of it is inexact."""
+        findings = [*self.faults, *(f"warning: {warning}" for warning in self.warnings)]
         if self.passed and (inexact := self.explanation.wrong):
-            return [f"{inexact:,} element{' is' if inexact == 1 else 's are'} more than half a ULP off"]
-        return self.faults
+            findings.append(f"{inexact:,} element{' is' if inexact == 1 else 's are'} more than half a ULP off")
+        return findings
 
     @property
     def summary(self) -> str:

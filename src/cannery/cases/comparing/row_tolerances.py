@@ -14,7 +14,7 @@ def row_tolerances(row: dict[str, str], ports: list[str]) -> list[Tolerance]:
     atols = _per_tensor(row.get("absolute_precision"), ports, lambda entry: not isinstance(entry, tuple))
     tolerances = []
     for pair, atol in zip(pairs, atols, strict=True):
-        rtol, ptol, *_ = *(pair if isinstance(pair, tuple) else [pair]), None, None
+        rtol, ptol, *_ = (*pair, None, None) if isinstance(pair, tuple) else (pair, None)
         tolerances.append(Tolerance(rtol=_limit(rtol), atol=_limit(atol), ptol=_limit(ptol)))
     return tolerances
 

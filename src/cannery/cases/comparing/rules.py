@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from cannery.cases.comparing.measures import (
     count_of,
     differs,
     error_of,
+    finite_tally,
     is_beyond,
     is_finite,
     is_same,
@@ -43,7 +45,7 @@ class Verdict:
     def hold_share(self, wrong: float, size: int, ptol: float, what: str) -> None:
         self.figures["failing_share"] = float(wrong / size)
         if wrong / size > ptol:
-            allowed = f", and {100 * ptol:.4g}% may" if ptol else ""
+            allowed = f", and {100 * ptol:.4g}% may be" if ptol else ""
             self.faults.append(f"{int(wrong):,} of {size:,} elements ({100 * wrong / size:.3g}%) {what}{allowed}")
 
     def hold_finite(self, mismatches: float) -> None:
@@ -134,7 +136,12 @@ class Close(Rule):
 
     def judge(self, sources: Sequence[Source]) -> Verdict:
         misses, verdict = self._complex_misses if self.by_modulus else self.misses, Verdict()
-        wrong = fold_blocks(sources, lambda *values: count_of(misses(*values)), by_pairs=self.by_modulus).sum()
+        quick = None if self.by_modulus else partial(finite_tally, rtol=self.rtol, atol=self.atol)
+
+        def formula(*values: Value) -> tuple[Value, ...]:
+            return (count_of(misses(*values)),) * 2  # as many results as the quick one has
+
+        wrong = fold_blocks(sources, formula, if_finite=quick, by_pairs=self.by_modulus)[0].sum()
         verdict.hold_share(wrong, sources[0].size // (1 + self.by_modulus), self.ptol, "are out of tolerance")
         return verdict
 
@@ -164,8 +171,8 @@ class Mixed(Rule):
 
     def misses(self, a: Value, g: Value) -> Value:
         a, g = self._pair(a, g)
-        step = self.grid.step_at(*wide(g if self.name == "mixed" else g * 0 + 1))
-        is_large = error_of(a, g) > maximum(32 * step.astype(g.dtype), self.floor)
+        step = self.grid.step_at(g if self.name == "mixed" else g * 0 + 1)
+        is_large = error_of(a, g) > maximum(32 * step, self.floor)
         return is_beyond(a, g, self.rtol, self.atol) | is_large
 
     def judge(self, sources: Sequence[Source]) -> Verdict:
@@ -174,7 +181,8 @@ class Mixed(Rule):
             error = error_of(a, g)
             return count_of((error == math.inf) | (error > self.atol + self.rtol * abs(g))), max_of(error)
 
-        verdict, (wrong, errors) = Verdict(), fold_blocks(sources, formula)
+        quick = partial(finite_tally, rtol=self.rtol, atol=self.atol)
+        verdict, (wrong, errors) = Verdict(), fold_blocks(sources, formula, if_finite=quick)
         verdict.hold_share(wrong.sum(), sources[0].size, self.ptol, "are out of tolerance")
         if errors.max() == math.inf:
             verdict.hold_finite(
@@ -185,6 +193,14 @@ class Mixed(Rule):
         else:
             verdict.hold("largest_error", errors.max(), max(self.floor, 32 * self._ulp(sources, int(errors.argmax()))))
         return verdict
+
+    def passes_zeros(self, golden: Source) -> bool:
+        """Whether a golden is so small beside atol, as a long softmax is, that an output never written would pass."""
+        first = golden.read(0, min(golden.size, 1024))
+        if np.mean(np.abs(first.astype(np.float64)) > 2 * self.atol) > 0.1:  # spares most a second pass
+            return False
+        zeros = replace(golden, read=lambda start, stop: np.zeros(stop - start, first.dtype))
+        return not self.judge([zeros, golden]).faults
 
     def _ulp(self, sources: Sequence[Source], worst_block: int) -> float:
         at = np.ones(1)

@@ -1,6 +1,7 @@
 """Runs formulas over whole sources, a block at a time, so that memory does not grow with their size."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -74,13 +75,22 @@ def on_arrays(formula: Formula, *, folds: bool = False) -> Callable[..., list[Ar
     return run
 
 
-def fold_blocks(sources: Sequence[Source], formula: Formula, *, by_pairs: bool = False) -> Array:
-    """[result, block]: a formula's folds over each block. `by_pairs` gives it each source's real and imaginary part."""
-    run = on_arrays(formula, folds=True)
+def fold_blocks(
+    sources: Sequence[Source], formula: Formula, *, if_finite: Formula | None = None, by_pairs: bool = False
+) -> Array:
+    """[result, block]: a formula's folds over each block.
 
-    def fold(_: int, *arrays: Array) -> Array:
-        return np.array(
-            run(*([array[part::2] for array in arrays for part in (0, 1)] if by_pairs else arrays)), np.float64
-        )
+    `if_finite` is a quicker one, which stands wherever all its results are finite. `by_pairs` gives the formula each
+    source's real and imaginary part.
+    """
+    runs = [on_arrays(each, folds=True) for each in (if_finite, formula) if each is not None]
+
+    def fold(_: int, *arrays: Array) -> list[float]:
+        parts = [array[part::2] for array in arrays for part in (0, 1)] if by_pairs else arrays
+        for run in runs:
+            results = [float(each) for each in run(*parts)]
+            if all(map(math.isfinite, results)):
+                break
+        return results
 
     return np.array(each_block(sources, fold)).T
