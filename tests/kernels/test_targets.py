@@ -1,26 +1,27 @@
-"""Every loop pattern compiles for the CPUs that the tests do not run on."""
+"""Every loop pattern and primitive compiles for the CPUs that the tests do not run on."""
 
 import numpy as np
 import pytest
 
 from cannery import ops
-from cannery.kernels.llvm import compiler, launch
 from cannery.kernels.llvm.target import Target
-from cannery.model.registry import find_operator
+from cannery.model.registry import operators
+from tools.cross_compile import AARCH64, assembly_of, calls_in, recorded_kernels
 
-TARGETS = {
-    "zmm": Target("x86_64-unknown-linux-gnu", "skylake-avx512", "", 64, True, True),
-    "fadd": Target("aarch64-unknown-linux-gnu", "generic", "+neon", 16, True, True),
-}
+TARGETS = {"zmm": Target("x86_64-unknown-linux-gnu", "skylake-avx512", "", 64, True, True), "fadd": AARCH64}
 PATTERNS = {"_sweep_tiles", "_sweep_runs", "_fold_rows", "_fold_columns", "_transpose_tiles", "_scatter_rows"}
 
 
+@pytest.fixture
+def kernels():
+    for operator in operators().values():
+        operator.plans.clear()
+    with recorded_kernels() as recorded:
+        yield recorded
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
-def test_patterns_compile_for_avx512_and_aarch64(dtype, monkeypatch):
-    kernels, compiled = set(), launch._compiled
-    monkeypatch.setattr(launch, "_compiled", lambda *kernel: kernels.add(kernel) or compiled(*kernel))
-    for name in ("Add", "SoftmaxV2", "ReduceSum", "Transpose", "UnsortedSegmentMax"):
-        find_operator(name).plans.clear()
+def test_patterns_compile_for_avx512_and_aarch64(dtype, kernels):
     x = np.ones((40, 200), dtype)
     ops.add(x, x[0])
     ops.add(x.ravel()[::2], x.ravel()[1::2])
@@ -31,7 +32,17 @@ def test_patterns_compile_for_avx512_and_aarch64(dtype, monkeypatch):
     ops.unsorted_segment_max(x, np.zeros(40, np.int32), 2)
     assert {body.__name__ for body, _, _ in kernels} >= PATTERNS
     for mark, target in TARGETS.items():
-        code = [
-            compiler.assembly(launch.kernel_ir(body, kind, dict(rest), target), target) for body, kind, rest in kernels
-        ]
-        assert mark in "".join(code)
+        assert mark in "".join(assembly_of(kernel, target) for kernel in kernels)
+    assert not any(map(calls_in, kernels))
+
+
+def test_no_primitive_calls_a_library_on_aarch64(kernels):
+    x, n = np.ones(99, "float32"), np.ones(99, "int64")
+    for function in (ops.exp, ops.log1p, ops.tanh, ops.erf, ops.elu, ops.rsqrt, ops.gelu):
+        function(x)
+    for function in (ops.pow, ops.floor_mod, ops.floor_div, ops.maximum):
+        function(x, x)
+    ops.floor_mod(n, n)
+    ops.cast(x, dst_type=9)
+    assert len(kernels) == 13
+    assert not any(map(calls_in, kernels))

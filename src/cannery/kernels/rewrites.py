@@ -1,8 +1,13 @@
 """Primitives that no machine has as they are defined here, in terms of those that every machine has."""
 
+import functools
+
 from cannery.kernels.llvm.approximations import APPROXIMATIONS
+from cannery.kernels.primitives import copysign, trunc
 from cannery.kernels.values import Value, maximum, where
 from cannery.model.dtypes import FLOATS, SIGNED, DType
+
+QUOTIENT_BITS = 28  # a quotient this long, times a float32, is exact in float64
 
 
 def in_basic_terms(value: Value) -> Value | None:
@@ -25,3 +30,14 @@ def in_basic_terms(value: Value) -> Value | None:
         case name if name in APPROXIMATIONS:
             return APPROXIMATIONS[name](*value.operands)
     return None
+
+
+def fmod_by_long_division(x: Value, divisor: Value, digits: int = 10) -> Value:
+    """The exact remainder of float32. Each digit takes QUOTIENT_BITS of the quotient, and ten serve any."""
+    size = abs(divisor).astype(DType.float64)
+
+    def reduced(rest: Value, digit: int) -> Value:
+        multiple = size * 2.0 ** (QUOTIENT_BITS * digit)
+        return where(rest < multiple, rest, rest - trunc(rest / multiple) * multiple)
+
+    return copysign(functools.reduce(reduced, range(digits)[::-1], abs(x).astype(DType.float64)).astype(x.dtype), x)

@@ -1,16 +1,14 @@
 """Primitives that Triton lacks, or has with other edge cases, in terms of those that it has exactly."""
 
-import functools
 import math
 
 from cannery.kernels.llvm.approximations import APPROXIMATIONS
-from cannery.kernels.primitives import copysign, floor, trunc
-from cannery.kernels.rewrites import in_basic_terms
+from cannery.kernels.primitives import copysign, floor
+from cannery.kernels.rewrites import fmod_by_long_division, in_basic_terms
 from cannery.kernels.values import Value, constant, where
 from cannery.model.dtypes import FLOATS, INTEGERS, DType, integer_limits
 
 _SIGNED_BITS = {DType.float32: DType.int32, DType.float64: DType.int64}
-_QUOTIENT_BITS = 28  # a quotient this long, times a float32, is exact in float64
 
 
 def rewritten(value: Value) -> Value | None:
@@ -32,7 +30,7 @@ def rewritten(value: Value) -> Value | None:
         case "cast" if x.is_float and value.dtype in INTEGERS:
             return _saturated(x, value.dtype)
         case "fmod":
-            return _fmod(x, others[0])
+            return fmod_by_long_division(x, others[0])  # a GPU's own remainder is inexact
         case name if name in APPROXIMATIONS and x.dtype is DType.float64:
             return None
     return in_basic_terms(value)
@@ -61,17 +59,6 @@ def _saturated(x: Value, dtype: DType) -> Value:
     is_inside = (x >= float(least)) & (x < float(greatest + 1))
     inside = Value("convert", dtype, (where(is_inside, x, 0),))
     return where(x >= float(greatest + 1), greatest, where(x < float(least), least, inside))
-
-
-def _fmod(x: Value, divisor: Value) -> Value:
-    """Of float32, by long division in float64. A GPU's own remainder is inexact."""
-    size = abs(divisor).astype(DType.float64)
-
-    def reduced(rest: Value, digit: int) -> Value:
-        multiple = size * 2.0 ** (_QUOTIENT_BITS * digit)
-        return where(rest < multiple, rest, rest - trunc(rest / multiple) * multiple)
-
-    return copysign(functools.reduce(reduced, range(9, -1, -1), abs(x).astype(DType.float64)).astype(x.dtype), x)
 
 
 def as_ordered(x: Value, *, nan_is_greatest: bool) -> Value:

@@ -1,6 +1,5 @@
 """Writes LLVM IR as text, and lowers values to it."""
 
-import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +10,8 @@ import numpy as np
 
 from cannery.kernels.llvm.approximations import APPROXIMATIONS
 from cannery.kernels.llvm.target import Target
-from cannery.kernels.primitives import copysign, trunc
-from cannery.kernels.rewrites import in_basic_terms
-from cannery.kernels.values import Value, in_order
+from cannery.kernels.rewrites import QUOTIENT_BITS, fmod_by_long_division, in_basic_terms
+from cannery.kernels.values import Value, in_order, leaf
 from cannery.model.dtypes import COMPLEX, FLOATS, SIGNED, DType
 
 _FLOAT_TYPES = {DType.float16: "half", DType.float32: "float", DType.float64: "double"}
@@ -204,19 +202,24 @@ class Emitter:
         return self.pure(element, lanes, _instruction(value, operands, vector_type(element, lanes)), *operands)
 
     def _fmod(self, x: Value, divisor: Value, registers: list[Register]) -> Register:
-        """Of float32. It is exact in float64 for all but huge quotients, for which the C library is called."""
-        wide, wide_divisor = x.astype(DType.float64), divisor.astype(DType.float64)
-        quick = self.lower(copysign((wide - trunc(wide / wide_divisor) * wide_divisor).astype(x.dtype), x))
-        is_hard = self.lower(~((abs(x) < abs(divisor) * 2.0**28) & (abs(divisor) < math.inf)))
+        """Of float32. One digit of long division will do, unless some lane has a huge quotient."""
+        quick = self.lower(fmod_by_long_division(x, divisor, digits=1))
+        is_hard = self.lower(abs(x) >= abs(divisor) * 2.0**QUOTIENT_BITS)
         if is_hard.lanes > 1:
             is_hard = self.pure("i1", 1, f"call i1 @llvm.vector.reduce.or({is_hard})", is_hard)
-        label = self.new_name()
-        self._blocks[quick.depth].append(
-            f"br label %{label}\n{label}:\nbr {is_hard}, label %{label}.hard, label %{label}.end\n{label}.hard:\n"
-            f"%{label}.exact = frem {registers[0]}, {registers[1].name}\nbr label %{label}.end\n{label}.end:"
-        )
-        choice = f"phi {quick.type} [{quick.name}, %{label}], [%{label}.exact, %{label}.hard]"
-        return self.pure(quick.element, quick.lanes, choice, quick)
+        label, inner = self.new_name(), self._blocks[quick.depth + 1 :]
+        del self._blocks[quick.depth + 1 :]  # the branch goes where the result is hoisted to
+        with self.block():
+            self.line(
+                f"br label %{label}\n{label}:\nbr {is_hard}, label %{label}.hard, label %{label}.end\n{label}.hard:"
+            )
+            pinned = [leaf(x.dtype, self.effect(each.element, each.lanes, f"freeze {each}")) for each in registers]
+            exact = self.lower(fmod_by_long_division(pinned[0], pinned[1]))
+            self.line(f"br label %{label}.end\n{label}.end:")
+        choice = f"phi {quick.type} [{quick.name}, %{label}], [{exact.name}, %{label}.hard]"
+        result = self.pure(quick.element, quick.lanes, choice, quick)
+        self._blocks += inner
+        return result
 
 
 def _instruction(value: Value, operands: list[Register], result_type: str) -> str:
