@@ -10,9 +10,10 @@ from cannery.cases.comparing.explaining import explain, explain_size
 from cannery.cases.comparing.opening import Given, open_sources, shape_for
 from cannery.cases.comparing.places import CoreShares
 from cannery.cases.comparing.results import Comparison
-from cannery.cases.comparing.rules import CrossCheck, Mixed, WithinSteps
+from cannery.cases.comparing.rules import Mixed, WithinSteps
 from cannery.cases.comparing.sources import Source
 from cannery.cases.comparing.standards import Standard, Tolerance
+from cannery.cases.comparing.statistical_rules import CrossCheck
 from cannery.model.dtypes import DType
 from cannery.model.errors import DataError
 from cannery.model.shapes import Shape

@@ -90,14 +90,14 @@ def _core_shares(evidence: Evidence, shares: CoreShares) -> Iterator[_Region]:
         own = np.array(sizes)[cores]
         spans = positions[firsts + counts - 1] - positions[firsts] + 1
         if len(cores) <= max(len(sizes) // 4, 1) and (spans >= 0.9 * own).all():
-            whose = f"share of core {cores[0]}" if len(cores) == 1 else f"shares of cores {', '.join(map(str, cores))}"
-            extent = f" (elements {ends[cores[0]] - own[0]:,} to {ends[cores[0]] - 1:,})" * (len(cores) == 1)
-            sentence = f"Only the {whose} is wrong{extent}, of the {len(sizes)} cores that the tiling for {chip} uses."
+            end = ends[cores[0]]
+            one = f"share of core {cores[0]} is wrong (elements {end - own[0]:,} to {end - 1:,})"
+            said = one if len(cores) == 1 else f"shares of cores {', '.join(map(str, cores))} are wrong"
+            sentence = f"Only the {said}, of the {len(sizes)} cores that the tiling for {chip} uses."
 
             def holds(at: Array, ends: Array = ends, cores: Array = cores) -> Array:
                 return np.isin(np.searchsorted(ends, at, "right"), cores)
 
-            sentence = sentence.replace(" is wrong", " are wrong") if len(cores) > 1 else sentence
             yield _Region(Diagnosis("core_share", sentence), own.sum(), holds, len(cores) * math.log(len(sizes)))
 
 
@@ -105,6 +105,8 @@ def _tail(offsets: Array, length: int, weight: float) -> tuple[int, str] | None:
     """Where a tail starts, if the offsets reach the end, and the block sizes that would leave such a remainder."""
     start, last = int(offsets.min()), int(offsets.max())
     if length - 1 - last > max((length - start) // 8, 8 * (weight - 1)):
+        return None
+    if start < min(8, length / 10):  # errors that merely grow along a row spare its first few
         return None
     least, most = max(1 << (length - start).bit_length(), 8), start & -start  # powers of two
     sizes = f"{least:,}" + f" to {most:,}" * (most > least)

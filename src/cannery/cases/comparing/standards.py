@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cannery.cases.comparing import rules
 from cannery.cases.comparing.measures import Grid
 from cannery.cases.comparing.sources import part_of
+from cannery.cases.comparing.statistical_rules import Cosine, CrossCheck, RelativeError
 from cannery.model.dtypes import COMPLEX, FLOATS, HALVES, SINGLES, WIDE_COMPLEX, DType
 from cannery.model.errors import CanneryError, brief, suggestion
 
@@ -114,16 +115,16 @@ def _rule(name: str, dtype: DType, given: dict[str, float | str]) -> rules.Rule:
             limits = limit("rtol", own.rtol), limit("atol", own.atol), limit("ptol", 0.01), own.floor
             return rules.Mixed(name, grid, *limits)
         case "stat_rel_err":
-            return rules.RelativeError(name, grid, limit("rtol", own.threshold))
+            return RelativeError(name, grid, limit("rtol", own.threshold))
         case "close":
             usual = 1e-3 if part in HALVES else 1e-4
             limits = limit("rtol", usual), limit("atol", 1e-8), limit("ptol", usual), dtype in WIDE_COMPLEX
             return rules.Close(name, grid, *limits)
         case "cosine":
-            return rules.Cosine(name, grid, limit("rtol", 0.01))
+            return Cosine(name, grid, limit("rtol", 0.01))
         case "requant" | "quant" | "ulp":
             return rules.WithinSteps(name, grid, limit("ulps", 1), limit("ptol", 0.001 if name == "requant" else 0))
         case "cross_check":
             level = str(given.get("level", "L1"))
-            return rules.CrossCheck(name, grid, level, LEVELS[level], own.small, own.small_atol, own.rtol, own.atol)
+            return CrossCheck(name, grid, level, LEVELS[level], own.small, own.small_atol, own.rtol, own.atol)
     return rules.Binary(name, grid)
