@@ -12,7 +12,7 @@ from cannery.runtime.structure import map_ports
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 THOROUGH = os.environ.get("CANNERY_TEST_GPU") == "all"  # as `make test-gpu` sets it
 # Each says so, as test_calls.py checks.
-NO_GPU_PATH = {"Const", "Conv2DBackpropFilterD", "Conv2DBackpropInputD", "HcomAllReduce", "NotifyDispatch"}
+NO_GPU_PATH = {"Const", "HcomAllReduce", "NotifyDispatch"}
 
 
 def to_device(array):

@@ -9,8 +9,9 @@ from triton.runtime import driver, interpreter, jit
 
 from tests.support import BFLOAT16
 
-# Flushed subnormals, approximate arithmetic, and atomics, whose order would vary.
-_INEXACT = re.compile(r"\S+\.ftz\.\S*f32|div\.(?:full|approx)\S*|sqrt\.approx\.f32|\b(?:atom|red)\.\S+")
+# Approximate arithmetic, atomics, whose order would vary, and the traps on overflow that debugging would add.
+_FORBIDDEN = re.compile(r"div\.(?:full|approx)\S*|sqrt\.approx\S*f32|\b(?:atom|red)\.\S+|__assertfail")
+_FLUSHED = re.compile(r"\S+\.ftz\.\S*f32")
 
 
 def round_as_a_gpu_does():
@@ -46,10 +47,11 @@ def compile_only():
 
     def launcher(kernel, grid):
         def launch(*arguments, **settings):
-            result = kernel.warmup(*arguments, grid=grid, **settings)
+            result = kernel.warmup(*arguments, grid=grid, debug=True, **settings)
             assert result.asm["cubin"]
-            if "f64" not in result.asm["ptx"]:  # whose exact division starts from a float32 guess
-                assert not _INEXACT.findall(result.asm["ptx"])
+            assert not _FORBIDDEN.findall(result.asm["ptx"])
+            if "f64" not in result.asm["ptx"]:  # whose library functions may start from a float32 guess
+                assert not _FLUSHED.findall(result.asm["ptx"])
             compiled[result.hash] = result
 
         return launch

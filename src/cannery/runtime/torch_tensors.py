@@ -112,9 +112,18 @@ def _over_memory(tensor: torch.Tensor, dtype: np.dtype[Any]) -> Array:
     return _at_address(tensor.resolve_conj().resolve_neg(), dtype.itemsize).view(dtype)
 
 
+class _Footprint(np.ndarray[Any, Any]):
+    """Debuggers and error reports print local variables, and to read a GPU's address would end the process."""
+
+    def __repr__(self) -> str:
+        return f"<footprint of shape {self.shape}>"
+
+    __str__ = __repr__
+
+
 def footprint(tensor: torch.Tensor) -> Array:
     """An array at a tensor's addresses, to test overlap with. It must never be read: they may be a GPU's."""
-    return _at_address(tensor, tensor.itemsize) if tensor.numel() else np.empty(0)
+    return _at_address(tensor, tensor.itemsize).view(_Footprint) if tensor.numel() else np.empty(0)
 
 
 def _at_address(tensor: torch.Tensor, itemsize: int) -> Array:

@@ -1,3 +1,6 @@
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +8,7 @@ import torch
 import cannery
 from cannery import CanneryError, ops
 from cannery.cases.samples import sample_call
+from cannery.kernels.gpu.launch import jit_source
 from tests.gpu.running import DEVICE, NO_GPU_PATH, run_on_device
 from tests.support import run_python
 
@@ -72,6 +76,33 @@ def test_refusals_name_their_cause():
         cannery.run("Neg", {"x": x}, reference=True)
     with pytest.raises(cannery.ShapeError, match="do not broadcast"):
         ops.add(x, tensor([1, 2, 3]))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+def test_a_nan_of_either_sign_is_both_the_greatest_and_the_least(dtype):
+    x = tensor([[np.inf] * 9 + [-np.inf, nan] for nan in (np.nan, -np.nan)], dtype)
+    assert ops.reduce_max(x, [1]).isnan().all()
+    assert ops.reduce_min(x, [1]).isnan().all()
+
+
+def test_an_error_report_may_print_its_local_variables():
+    x = tensor([0])
+    with pytest.raises(CanneryError, match="repeat elements") as refusal:
+        ops.neg(tensor([1, 2]), out=x.expand(2))
+    assert repr(refusal.traceback[-1].locals["target"]) == "<footprint of shape (2,)>"
+
+
+def test_tf32_is_not_used(request):
+    matmul = torch.backends.cuda.matmul
+    request.addfinalizer(functools.partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
+    matmul.fp32_precision = "tf32"
+    x = torch.full((64, 64), 1 + 2**-20, device=DEVICE)
+    assert torch.equal(ops.mat_mul(x, torch.eye(64, device=DEVICE)), x)
+
+
+def test_threads_may_generate_one_kernel_together():
+    with ThreadPoolExecutor(2) as threads:
+        assert [*threads.map(jit_source, ["import time\ntime.sleep(0.05)\nkernel = 7"] * 2)] == [7, 7]
 
 
 def test_llvmlite_is_not_needed():

@@ -47,7 +47,7 @@ def test_every_column(name, check):
     check(name, [(column, SMALL[n % 2 * 3], 2 * n + 1) for n, column in enumerate(columns)])
 
 
-@pytest.mark.parametrize("name", NAMES if THOROUGH else FEW)
+@pytest.mark.parametrize("name", NAMES if THOROUGH else [*FEW, "Conv2DBackpropFilterD", "Conv2DBackpropInputD"])
 def test_small_and_empty_shapes(name, check):
     check(name, [(main_columns(name)[0], shape, 100 + n) for n, shape in enumerate(SMALL)])
 

@@ -4,6 +4,7 @@ import hashlib
 import importlib.abc
 import importlib.util
 import sys
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +15,9 @@ from cannery.model.dtypes import DType
 from cannery.model.errors import CanneryError
 
 MAX_PROGRAMS = 2**31 - 1
-# A product is rounded before it is added, and subnormals are kept.
-_EXACT = {"enable_fp_fusion": False, "enable_reflect_ftz": False}
+# A product is rounded before it is added, subnormals are kept, and integers wrap even under TRITON_DEBUG.
+_EXACT = {"enable_fp_fusion": False, "enable_reflect_ftz": False, "sanitize_overflow": False}
+_IMPORTING = threading.Lock()
 
 
 class NoGpuPathError(CanneryError):
@@ -81,10 +83,11 @@ class _Source(importlib.abc.SourceLoader):
 def jit_source(text: str) -> Any:
     """The `kernel` of a generated module. Triton compiles source, which it must be able to find again."""
     name = f"cannery_kernel_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
-    if name not in sys.modules:
-        loader = _Source(f"import triton\nimport triton.language as tl\n\n{text}")
-        spec = importlib.util.spec_from_loader(name, loader)
-        assert spec is not None
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        loader.exec_module(sys.modules[name])
+    with _IMPORTING:
+        if not hasattr(sys.modules.get(name), "kernel"):
+            loader = _Source(f"import triton\nimport triton.language as tl\n\n{text}")
+            spec = importlib.util.spec_from_loader(name, loader)
+            assert spec is not None
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            loader.exec_module(sys.modules[name])
     return sys.modules[name].kernel

@@ -19,8 +19,17 @@ from cannery.kernels.program import Program, Step
 from cannery.kernels.values import Formula, Value, apply
 from cannery.kernels.views import View
 from cannery.model.dtypes import COMPLEX, FLOATS, FLOATS_8, Array, DType, as_dtype
+from cannery.model.errors import CanneryError
 from cannery.model.shapes import Shape
 from cannery.model.tensor_spec import TensorSpec
+
+# A CUDA graph replays addresses, and nothing tells us when it is gone.
+_read_by_graphs: set[torch.Tensor] = set()
+
+
+def is_capturing(device: torch.device) -> bool:
+    """Whether the current stream is being recorded as a CUDA graph."""
+    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
 
 
 class GpuProgram(Program):
@@ -29,6 +38,7 @@ class GpuProgram(Program):
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self.device = device
+        self._uploads: list[torch.Tensor] = []
 
     @property
     def takes_native_code(self) -> bool:
@@ -36,18 +46,32 @@ class GpuProgram(Program):
 
     def run(self, addresses: list[Any]) -> None:
         """Run the steps on the current stream, given the tensor for each argument."""
+        if self._uploads:
+            self._hold_uploads()
         slots = [*addresses, *[make() for make in self._temporaries]]
         for step in self._steps:
             step(slots)
+
+    def _hold_uploads(self) -> None:
+        """A plan may be forgotten while a graph or another stream has yet to read its constants."""
+        if is_capturing(self.device):
+            _read_by_graphs.update(self._uploads)
+        elif self.device.type == "cuda":
+            stream = torch.cuda.current_stream()
+            for tensor in self._uploads:
+                tensor.record_stream(stream)
 
     def allocator(self, spec: TensorSpec) -> Callable[[], torch.Tensor]:
         return functools.partial(torch.empty, spec.shape, dtype=torch_dtype(spec.dtype), device=self.device)
 
     def upload(self, array: Array) -> torch.Tensor:
-        """A contiguous copy on the device, of any dtype."""
+        """A contiguous copy on the device, of any dtype. The host waits for it, so any stream may read it."""
+        if is_capturing(self.device):
+            raise CanneryError("has constants to upload, so make the same call once before capturing a CUDA graph")
         tensor = self.allocator(TensorSpec(array.shape, array.dtype))()
         if array.size:
             tensor.view(-1).view(torch.uint8).copy_(torch.from_numpy(array.flatten().view(np.uint8)))
+            self._uploads.append(tensor)
         return tensor
 
     def temporary(self, shape: Shape, dtype: DType) -> View:
@@ -126,6 +150,8 @@ class GpuProgram(Program):
         """Two numbers come to the host, and the elements only if they are to be refused."""
 
         def check(elements: torch.Tensor) -> None:
+            if is_capturing(self.device):
+                raise CanneryError("checks its indices on the host, so it cannot be captured in a CUDA graph")
             low, high = torch.stack(torch.aminmax(elements)).tolist()
             if high >= stop or (least is not None and low < least):
                 refuse(elements.cpu().numpy())

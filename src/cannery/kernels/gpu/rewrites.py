@@ -1,11 +1,9 @@
 """Primitives that Triton lacks, or has with other edge cases, in terms of those that it has exactly."""
 
-import math
-
 from cannery.kernels.llvm.approximations import APPROXIMATIONS
 from cannery.kernels.primitives import copysign, floor
 from cannery.kernels.rewrites import fmod_by_long_division, in_basic_terms
-from cannery.kernels.values import Value, constant, where
+from cannery.kernels.values import Value, where
 from cannery.model.dtypes import FLOATS, INTEGERS, DType, integer_limits
 
 _SIGNED_BITS = {DType.float32: DType.int32, DType.float64: DType.int64}
@@ -65,8 +63,9 @@ def as_ordered(x: Value, *, nan_is_greatest: bool) -> Value:
     """An integer that sorts as x does, with -0 below 0, so that a fold can take the integer maximum."""
     if x.dtype not in FLOATS:
         return x.astype(DType.int32) if x.dtype.itemsize < 4 else x
-    bits = _bits(where(x != x, math.nan if nan_is_greatest else -constant(math.nan, x.dtype), x))
-    return where(bits < 0, bits ^ ~_sign_bit(x), bits)
+    # Chosen among integers, since a GPU's compiler may take any nan for any other. Both extremes read back as nan.
+    bits, nan = _bits(x), ~_sign_bit(x) if nan_is_greatest else _sign_bit(x)
+    return where(x != x, nan, where(bits < 0, bits ^ ~_sign_bit(x), bits))
 
 
 def from_ordered(key: Value, dtype: DType) -> Value:

@@ -16,6 +16,8 @@ def _hook(module: str, name: str) -> Hook:
 
 
 impl("CoalesceSparse", gpu_kernel=_hook("sparse", "coalesce_sparse"))
+impl("Conv2DBackpropFilterD", gpu_kernel=_hook("convolution", "filter_gradient"))
+impl("Conv2DBackpropInputD", gpu_kernel=_hook("convolution", "input_gradient"))
 impl("HcPost", gpu_kernel=_hook("hyper_connection", "hc_post"))
 impl("HcPostGrad", gpu_kernel=_hook("hyper_connection", "hc_post_grad"))
 impl("Repeat", gpu_kernel=_hook("repeating", "repeat"))

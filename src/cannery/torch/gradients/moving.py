@@ -59,14 +59,21 @@ def _unpack(slices: list[Tensor], *, axis: int) -> Gradients:
     return {"x": torch.stack([*map(summable, slices)], int(axis))}
 
 
+def _summed_at(shape: Numbers, axis: int, index: Tensor, grad: Tensor) -> Tensor:
+    """`index_add` to zeros, in a fixed order. On a GPU it has atomics, whereas `index_put` sorts."""
+    zeros = grad.new_zeros(shape)
+    if grad.is_cpu:
+        return zeros.index_add(axis, index, grad)
+    return zeros.movedim(axis, 0).index_put((index,), grad.movedim(axis, 0), accumulate=True).movedim(0, axis)
+
+
 @gradient_of("MultisliceConcat")
 def _multislice_concat(joined: list[Tensor], *, shapes: Shapes, slice_begin: Numbers, silce_size: Numbers) -> Gradients:
     grad = wide(torch.cat([*map(summable, joined)], 1))
     ranges = [
         torch.arange(size, device=grad.device) + begin for begin, size in zip(slice_begin, silce_size, strict=True)
     ]
-    zeros = grad.new_zeros(shapes["x"])
-    return {"x": zeros.index_add(1, torch.cat(ranges), grad) if ranges else zeros}
+    return {"x": _summed_at(shapes["x"], 1, torch.cat(ranges), grad) if ranges else grad.new_zeros(shapes["x"])}
 
 
 @gradient_of("Slice", "SliceD")
@@ -99,8 +106,7 @@ def _numbered(shape: Size, like: Tensor) -> Tensor:
 
 def _sent_back(grad: Tensor, origins: Tensor, shape: Size) -> Tensor:
     """The sum of the gradients of each numbered element's copies. An origin of 0 is none."""
-    grad = wide(grad).flatten()
-    return grad.new_zeros(math.prod(shape) + 1).index_add(0, origins.flatten(), grad)[1:].reshape(shape)
+    return _summed_at([math.prod(shape) + 1], 0, origins.flatten(), wide(grad).flatten())[1:].reshape(shape)
 
 
 @gradient_of("StridedSlice", "StridedSliceD")
@@ -121,8 +127,7 @@ def _strided_slice(
 @gradient_of("Repeat")
 def _repeat(grad: Tensor, *, shapes: Shapes, repeat_times: Numbers) -> Gradients:
     rows = OPS.repeat(torch.arange(shapes["x"][0], device=grad.device), repeat_times)
-    grad = wide(grad)
-    return {"x": grad.new_zeros(shapes["x"]).index_add(0, rows, grad)}
+    return {"x": _summed_at(shapes["x"], 0, rows, wide(grad))}
 
 
 @gradient_of("PadV3")
