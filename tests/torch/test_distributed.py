@@ -175,18 +175,20 @@ def test_ranks_in_different_operators(ranks):
     assert_in_step(ranks)
 
 
-def reduce_compiled(rank, dtypes):
-    reduce = torch.compile(lambda x: ops.hcom_all_reduce(x, **SUM), backend="eager", fullgraph=True)
+def reduce_compiled(rank, dtypes, is_direct):
+    function = torch.ops.cannery.hcom_all_reduce if is_direct else ops.hcom_all_reduce
+    reduce = torch.compile(lambda x: function(x, **SUM), backend="eager", fullgraph=True)
     try:
         return reduce(torch.ones(2, dtype=dtypes[rank])).tolist()
     except (CanneryError, torch._dynamo.exc.TorchDynamoException) as error:
         return str(error)
 
 
-def test_a_refusal_while_compiling_reaches_the_others(ranks):
-    for message in ranks.run(reduce_compiled, [torch.float32, torch.float64, torch.float32]):
+@pytest.mark.parametrize("is_direct", [False, True])
+def test_a_refusal_while_compiling_reaches_the_others(ranks, is_direct):
+    for message in ranks.run(reduce_compiled, [torch.float32, torch.float64, torch.float32], is_direct):
         assert "x is float64" in message
-    assert ranks.run(reduce_compiled, [torch.float32] * 3) == [[3, 3]] * 3
+    assert ranks.run(reduce_compiled, [torch.float32] * 3, is_direct) == [[3, 3]] * 3
 
 
 def reduce_with_a_late_rank(rank):
@@ -236,6 +238,23 @@ def reduce_as_before_the_import(rank):
 
 def test_several_ranks_without_cannery_torch_are_not_taken_for_one(ranks):
     assert_all_refused(ranks.attempt(reduce_as_before_the_import), "import cannery.torch")
+
+
+def notify_alone(rank, name, is_imported):
+    ((inputs, attrs),) = ranks_for([[rank, 2]], tokens=[7])
+    finder = groups._find_processes if is_imported else groups._require_one_process
+    with mock.patch.object(groups, "_find_processes", finder):
+        return cannery.run("NotifyDispatch", inputs, attrs | {"comm_group": name})["recvData"].tolist()
+
+
+@pytest.mark.parametrize(("name", "is_imported"), [("hccl_world_group", False), ("own", False), ("own", True)])
+def test_a_rank_size_of_one_needs_no_group(ranks, name, is_imported):
+    assert ranks.run(notify_alone, name, is_imported) == [[rank, 0, 7, 2, rank, 7] for rank in range(3)]
+
+
+def test_a_rank_size_of_one_must_fit_a_group_that_is_known(ranks):
+    assert_all_refused(ranks.attempt(notify_alone, "ep", True), "rank_size is 1, but 3 took part")
+    assert_in_step(ranks)
 
 
 @pytest.mark.parametrize(("name", "message"), [("", "the name must be"), ("ep", "must be a ProcessGroup")])

@@ -120,7 +120,7 @@ def _table(counts: Array, num_tokens: int) -> Array:
 
 
 def _own_group(name: str, rank_size: int, rank_id: int) -> Group:
-    group = find_group(name)
+    group = find_group(name, needs_peers=rank_size > 1)
     if group.size != rank_size:
         advice = "; give all ranks to cannery.run_ranks, or run under torch.distributed" if group.size == 1 else ""
         raise AttrError(f"rank_size is {rank_size}, but {group.size} took part{advice}")

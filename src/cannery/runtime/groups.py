@@ -43,6 +43,10 @@ class ProcessRanks(Group, Protocol):
         """An error raised inside, before any exchange, is also raised by the others' next `all_gather`."""
 
 
+class UnknownGroupError(CanneryError):
+    """This process is one of several, and knows no group of that name."""
+
+
 class _PeerFailedError(CanneryError):
     """Another rank left, and its own error says why."""
 
@@ -100,7 +104,9 @@ _group_attrs: dict[str, str] = {}
 def _require_one_process(name: str) -> ProcessRanks | None:
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
-        raise CanneryError(f"torch.distributed has several ranks: import cannery.torch to find {brief(name)} on them")
+        raise UnknownGroupError(
+            f"torch.distributed has several ranks: import cannery.torch to find {brief(name)} on them"
+        )
     return None
 
 
@@ -113,9 +119,18 @@ def find_processes_with(finder: Callable[[str], ProcessRanks | None]) -> None:
     _find_processes = finder
 
 
-def find_group(name: str) -> Group:
-    """The group that a collective's attribute names: `on_each_rank`'s threads, else processes, else this rank alone."""
-    return _current.get() or _find_processes(name) or _ThreadGroup(_Meeting(1), 0)
+def find_group(name: str, *, needs_peers: bool = True) -> Group:
+    """The group that a collective's attribute names: `on_each_rank`'s threads, else processes, else this rank alone.
+
+    Among several processes an unknown name is refused, unless the call itself says that it has no peers.
+    """
+    try:
+        group = _current.get() or _find_processes(name)
+    except UnknownGroupError:
+        if needs_peers:
+            raise
+        group = None
+    return group or _ThreadGroup(_Meeting(1), 0)
 
 
 def declare_collective(op: str, *, group_attr: str) -> None:

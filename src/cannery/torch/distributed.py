@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from cannery.model.dtypes import Array
 from cannery.model.errors import CanneryError, about, brief, suggestion
-from cannery.runtime.groups import Item, find_processes_with
+from cannery.runtime.groups import Item, UnknownGroupError, find_processes_with
 
 WORLD = "hccl_world_group"
 # Every call starts with an exchange of this size, whatever it is about: a backend aborts if sizes do not match.
@@ -160,7 +160,7 @@ def _find(name: str) -> TorchRanks | None:
     if dist.get_world_size() == 1:
         return None
     known = {WORLD, *(each for each, held in _named.items() if held() is not None)}
-    raise CanneryError(
+    raise UnknownGroupError(
         f"this process is in no group named {brief(name)}: each member must call cannery.torch.register_group"
         f"{suggestion(name, sorted(known))}"
     )

@@ -12,6 +12,7 @@ from cannery.model.shapes import UNKNOWN
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.api import infer
 from cannery.runtime.arguments import integer_dtype
+from cannery.runtime.groups import refusing_together
 from cannery.runtime.structure import flatten, map_ports
 from cannery.runtime.torch_tensors import torch_dtype
 from cannery.torch.schemas import Schema
@@ -19,7 +20,7 @@ from cannery.torch.schemas import Schema
 
 def fake_call(schema: Schema, /, *arguments: Any, **keywords: Any) -> Any:
     """Sizes stay symbolic. One that depends on a tensor's values becomes a new symbol."""
-    operator, inputs = schema.operator, schema.inputs(arguments)
+    operator, inputs, attrs = schema.operator, schema.inputs(arguments), schema.attrs(keywords)
 
     def spec_of(name: str, given: Any) -> Any:
         if isinstance(given, torch.Tensor):
@@ -32,12 +33,10 @@ def fake_call(schema: Schema, /, *arguments: Any, **keywords: Any) -> Any:
         return TensorSpec(values.shape, integer_dtype(operator, name), value=values)
 
     devices = [each.device for each in flatten(inputs) if isinstance(each, torch.Tensor)] or [torch.device("cpu")]
-    with about(operator.name):
+    with about(operator.name), refusing_together(operator.name, attrs):
         if len({each.type == "meta" for each in devices}) > 1:  # torch sends such a call here, though it is no trace
             raise CanneryError("got tensors on the meta device, which have no data, together with others")
-        specs = infer(
-            operator.name, map_ports(spec_of, inputs), schema.attrs(keywords), formats=schema.formats(keywords)
-        )
+        specs = infer(operator.name, map_ports(spec_of, inputs), attrs, formats=schema.formats(keywords))
     fresh = {port.name: specs.get(port.name) for port in schema.results}
     return schema.returned(map_ports(lambda _, spec: _empty(spec.shape, spec.dtype, devices[0]), fresh))
 
