@@ -148,3 +148,12 @@ def test_an_operator_added_later_gets_a_torch_form_and_a_gradient():
     cannery.torch.register_operators()
     assert OPS.torch_test_scale(torch.tensor([1.0, 5.0]), limit=4).tolist() == [3, 4]
     assert torch.autograd.gradcheck(OPS.torch_test_scale, leaves(4))
+
+
+def test_a_rule_may_use_the_functions_name_and_must_return_a_dict(monkeypatch):
+    monkeypatch.setattr(cannery.torch.autograd, "_RULES", {})
+    assert not cannery.torch.is_differentiable("leaky_relu")
+    cannery.torch.gradient_of("leaky_relu")(lambda grad: (grad,))
+    assert cannery.torch.is_differentiable("leaky_relu")
+    with pytest.raises(CanneryError, match="LeakyRelu: its gradient rule must return a dict by port, not a tuple"):
+        ops.leaky_relu(*leaves(3)).sum().backward()

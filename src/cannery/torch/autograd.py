@@ -1,15 +1,16 @@
 """Ties gradient rules to torch's autograd. A gradient that no rule gives is an error, never a zero."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch.autograd import forward_ad
 
+from cannery.model import registry
 from cannery.model.attrs import bind_attrs
-from cannery.model.errors import CanneryError, about
+from cannery.model.errors import CanneryError, DefinitionError, about
 from cannery.model.names import python_name
 from cannery.runtime.structure import ByPort, flatten, members
 from cannery.runtime.torch_tensors import refuse_tangent
@@ -32,6 +33,12 @@ _RULES: dict[str, _Rule] = {}
 _STOPS: set[str] = set()
 
 
+def _cann_name(name: str) -> str:
+    """A function's name stands for its operator. Any other stays, since a rule may come before the definition."""
+    known = registry.operators()
+    return name if name in known else next((each.name for each in known.values() if each.function_name == name), name)
+
+
 def gradient_of(*operators: str) -> Callable[[Rule], Rule]:
     """Register the backward pass of the named operators.
 
@@ -41,6 +48,7 @@ def gradient_of(*operators: str) -> Callable[[Rule], Rule]:
     wanted). It returns, for each of those ports, a gradient, None for zero, or a function that gives either and is
     called only if need be. torch itself sums a broadcast gradient down to its input's shape, and converts its dtype.
     """
+    names = [*map(_cann_name, operators)]
 
     def register(rule: Rule) -> Rule:
         parameters = inspect.signature(rule).parameters.values()
@@ -50,8 +58,8 @@ def gradient_of(*operators: str) -> Callable[[Rule], Rule]:
             for position, parameter in enumerate(parameters)
             if parameter.default is None and parameter.name not in wanted
         }
-        _RULES.update(dict.fromkeys(operators, _Rule(rule, wanted, takes_none)))
-        _STOPS.difference_update(operators)
+        _RULES.update(dict.fromkeys(names, _Rule(rule, wanted, takes_none)))
+        _STOPS.difference_update(names)
         return rule
 
     return register
@@ -63,8 +71,8 @@ def stop_gradients_at(*operators: str) -> None:
 
 
 def is_differentiable(operator: str) -> bool:
-    """Whether the operator of this CANN name has a gradient rule."""
-    return operator in _RULES
+    """Whether the operator, as `HcPost` or `hc_post`, has a gradient rule."""
+    return _cann_name(operator) in _RULES
 
 
 def autograd_kernel(schema: Schema, overload: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
@@ -168,6 +176,8 @@ def _apply_rule(ctx: Any, gradients: tuple[torch.Tensor | None, ...], needs: set
     ]
     keywords = ({"needs": needs} if "needs" in rule.wanted else {}) | ctx.facts
     found = rule.compute(*by_output, **keywords | _each(lambda _: next(saved), ctx.saved))
+    if not isinstance(found, Mapping):
+        raise DefinitionError(f"its gradient rule must return a dict by port, not a {type(found).__name__}")
     if missing := sorted(needs - found.keys()):
         raise CanneryError(
             f"has no gradient for {', '.join(missing)}: detach that input, or register a rule with "
