@@ -36,7 +36,7 @@ def test_a_golden_cannot_alter_the_saved_inputs(golden):
         ("return x1, x1", "golden.py:3: f: returned 2 tensors, but the row has 1"),
         ("return []", "golden.py:3: f: returned 0 tensors"),
         ("pass", "golden.py:3: f: output_0: is None"),
-        ("return 'UNSUPPORTED'", "golden.py:3: f: output_0: has shape ()"),
+        ("return 'UNSUPPORTED'", "golden.py:3: f: output_0: is 'UNSUPPORTED', which is no array"),
         ("return x1.astype(object)", "golden.py:3: f: output_0: holds elements of type object"),
         ("return x1 * 1j", "golden.py:3: f: output_0: is complex64, but the row declares float32"),
         ("return x1\nraise OSError('at import')", "golden.py:5: OSError: at import"),

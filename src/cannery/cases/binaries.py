@@ -11,7 +11,7 @@ from cannery.cases.cells import parse_cell
 from cannery.cases.rows import Row, in_column
 from cannery.cases.tensor_files import is_npy, read_tensor
 from cannery.model.dtypes import Array, DType, as_dtype
-from cannery.model.errors import CanneryError, DataError, about, brief
+from cannery.model.errors import CanneryError, DataError, about, brief, counted
 from cannery.model.shapes import Shape
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.arrays import library_of
@@ -42,7 +42,8 @@ def named_files(row: Row, header: str, ports: list[Held[Any]]) -> list[Path | No
                     raise CanneryError(f"names {brief(entry)} for a tensor whose shape is None")
             entries = [entry for entry, slot in zip(entries, slots, strict=True) if slot is not None]
         if len(entries) != count:
-            raise CanneryError(f"has {len(entries)} entries for {len(slots)} tensors; give a path or None for each")
+            wanted = counted(len(slots), "tensor")
+            raise CanneryError(f"has {len(entries)} entries for {wanted}; give a path or None for each")
     return [row.path.parent / entry if entry else None for entry in entries]
 
 

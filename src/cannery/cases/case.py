@@ -13,7 +13,7 @@ from cannery.cases.ranges import DataRange, as_range
 from cannery.cases.rows import CellError, Row, in_column
 from cannery.cases.table import ATTRIBUTE_COLUMNS
 from cannery.model.dtypes import as_dtype
-from cannery.model.errors import CanneryError, brief
+from cannery.model.errors import CanneryError, brief, counted
 from cannery.model.formats import Format, Tag, as_format
 from cannery.model.shapes import Shape, as_shape, is_known
 from cannery.model.socs import family_or_name
@@ -166,7 +166,7 @@ def _per_tensor(
             return entries * count
         if len(entries) > count or (len(entries) < count and default is None):
             raise CanneryError(
-                f"has {len(entries)} entries for {count} tensor{'s' * (count != 1)}; give one for all, or one each"
+                f"has {len(entries)} entries for {counted(count, 'tensor')}; give one for all, or one each"
             )
         return entries + [default] * (count - len(entries))
 

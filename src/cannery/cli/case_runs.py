@@ -37,6 +37,9 @@ CaseOption = Annotated[
 OpOption = Annotated[
     list[str] | None, typer.Option("--op", metavar="OP", help="Only cases of this operator. Repeatable.")
 ]
+OperatorFilesOption = Annotated[
+    list[Path] | None, typer.Option("--plugin", metavar="PATH", help="Run this file of Cannery operators. Repeatable.")
+]
 
 
 class CaseRun:

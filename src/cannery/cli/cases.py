@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,10 +13,10 @@ from cannery.cases.rows import Row
 from cannery.cases.selection import Selection, load
 from cannery.cases.table import table_bytes
 from cannery.cli.case_coverage import report_coverage
-from cannery.cli.case_runs import definitions_for_cases
-from cannery.cli.output import FormatOption, OutputFormat, print_json, print_text
+from cannery.cli.case_runs import OperatorFilesOption, definitions_for_cases
+from cannery.cli.output import ForceOption, FormatOption, OutputFormat, print_json, print_text
 from cannery.cli.source_options import DefineOption, IncludeOption
-from cannery.model.errors import CanneryError, about
+from cannery.model.errors import CanneryError, about, counted
 from cannery.model.files import write_whole
 from cannery.model.registry import Operator, find_operator
 from cannery.model.socs import family_of
@@ -42,11 +42,9 @@ def command(
         int, typer.Option(metavar="N", min=1 << 10, max=1 << 31, help="The most elements in any tensor.")
     ] = DEFAULT_MAX_ELEMENTS,
     repeats: Annotated[int, typer.Option(metavar="N", min=1, max=100, help="Rows for each column and rank.")] = 1,
-    force: Annotated[bool, typer.Option("--force", help="Replace a file that has other contents.")] = False,
+    force: ForceOption = False,
     strict: Annotated[bool, typer.Option("--strict", help="With --coverage, fail if a column is untested.")] = False,
-    plugin: Annotated[
-        list[Path] | None, typer.Option(metavar="PATH", help="Run this file of Cannery operators. Repeatable.")
-    ] = None,
+    plugin: OperatorFilesOption = None,
     definition: Annotated[
         list[Path] | None,
         typer.Option("--def", metavar="PATH", help="C++ definitions, whose columns --coverage counts. Repeatable."),
@@ -95,7 +93,7 @@ def command(
 
 
 def _print_counts(rows: _RowsByOperator, output: Path, family: str | None, output_format: OutputFormat) -> None:
-    counts = [
+    counts: list[dict[str, Any]] = [
         {"op": operator.name, "cases": len(each), "columns": len(operator.columns(family))}
         for operator, each in rows.items()
     ]
@@ -103,4 +101,5 @@ def _print_counts(rows: _RowsByOperator, output: Path, family: str | None, outpu
         print_json({"path": str(output), "operators": counts})
     else:
         for count in counts:
-            print_text(f"{count['op']}: {count['cases']} cases over {count['columns']} columns in {output}")
+            cases, columns = counted(count["cases"], "case"), counted(count["columns"], "column")
+            print_text(f"{count['op']}: {cases} over {columns} in {output}")

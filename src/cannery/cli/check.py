@@ -16,7 +16,7 @@ from cannery.defs.checks.findings import Severity
 from cannery.defs.checks.runner import Report, check
 from cannery.defs.checks.settings import Settings, find_config, read_config
 from cannery.defs.checks.subjects import CaseRow
-from cannery.model.errors import CanneryError
+from cannery.model.errors import CanneryError, counted
 
 
 class ReportFormat(StrEnum):
@@ -110,5 +110,5 @@ def _print(report: Report, output_format: ReportFormat) -> None:
             for finding in report.findings:
                 print_text((reports.as_text if output_format is ReportFormat.TEXT else reports.as_annotation)(finding))
             counts = Counter(finding.severity for finding in report.findings)
-            totals = ", ".join(f"{counts[each]} {each}{'s' * (counts[each] != 1)}" for each in Severity)
-            print_text(f"{report.definitions} definition{'s' * (report.definitions != 1)} checked: {totals}")
+            totals = ", ".join(counted(counts[each], each) for each in Severity)
+            print_text(f"{counted(report.definitions, 'definition')} checked: {totals}")

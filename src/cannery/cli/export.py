@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from cannery.cli.definitions import definitions_in, names_an_operator
-from cannery.cli.output import print_error
+from cannery.cli.output import ForceOption, print_error
 from cannery.cli.source_options import DefineOption, IncludeOption
 from cannery.defs.cpp_writer import cpp_text
 from cannery.defs.msopgen_writer import losses, msopgen_text
@@ -38,7 +38,7 @@ def command(
     ] = None,
     define: DefineOption = None,
     include: IncludeOption = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace an output file that has other contents.")] = False,
+    force: ForceOption = False,
 ) -> None:
     """Write a definition as C++ or as msopgen JSON.
 

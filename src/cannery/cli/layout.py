@@ -7,7 +7,15 @@ from typing import Annotated
 import typer
 
 from cannery.cases.tensor_files import parse_shape, read_tensor, write_tensor
-from cannery.cli.output import FOUND_A_FAULT, FormatOption, OutputFormat, print_error, print_json, print_text
+from cannery.cli.output import (
+    FOUND_A_FAULT,
+    ForceOption,
+    FormatOption,
+    OutputFormat,
+    print_error,
+    print_json,
+    print_text,
+)
 from cannery.model.dtypes import Array, as_dtype
 from cannery.model.errors import CanneryError, DataError, about
 from cannery.model.formats import Format, as_format
@@ -30,7 +38,7 @@ def command(
     c0: Annotated[
         int | None, typer.Option("--c0", help="The block size.  [default: 32 for 8-bit types, else 16]")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace an output file that has other contents.")] = False,
+    force: ForceOption = False,
     output_format: FormatOption = OutputFormat.TEXT,
 ) -> None:
     """Convert a tensor file from a plain layout to NC1HWC0, FRACTAL_NZ or FRACTAL_Z, or back.

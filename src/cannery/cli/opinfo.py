@@ -16,7 +16,7 @@ from cannery.defs.op_build import OpBuild, Remark
 from cannery.defs.ops_info import spelt_soc
 from cannery.defs.output_files import write_folder
 from cannery.defs.reader import ReadOptions
-from cannery.model.errors import CanneryError, about, brief, suggestion
+from cannery.model.errors import CanneryError, about, brief, counted, suggestion
 from cannery.model.opdef import OpDef
 from cannery.model.registry import find_operator
 from cannery.model.socs import FAMILIES, family_or_name
@@ -114,6 +114,6 @@ def _print(build: OpBuild, output: Path) -> None:
         print_error(f"{place}{remark.severity}: {remark.message}")
     for soc, listed in build.sections.items():
         count = len({section.name for section in listed})
-        print_text(f"{output / f'aic-{soc}-ops-info.ini'} and .json: {count} operator{'s' * (count != 1)}")
+        print_text(f"{output / f'aic-{soc}-ops-info.ini'} and .json: {counted(count, 'operator')}")
     if not build.sections:
         print_text("nothing to write: no operator for an AI Core")

@@ -16,6 +16,7 @@ class OutputFormat(StrEnum):
     JSON = "json"
 
 
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace an output file that has other contents.")]
 FormatOption = Annotated[OutputFormat, typer.Option("--format", help="Print for people, or for programs.")]
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from cannery.cases.plugins.writing import plugin_text, servable
-from cannery.cli.output import print_text
-from cannery.model.errors import CanneryError
+from cannery.cli.output import ForceOption, print_text
+from cannery.model.errors import CanneryError, counted
 from cannery.model.files import write_whole
 from cannery.model.registry import find_operator
 
@@ -17,7 +17,7 @@ def command(
     op: Annotated[
         list[str] | None, typer.Option("--op", metavar="OP", help="Serve only this operator. Repeatable.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace a file that has other contents.")] = False,
+    force: ForceOption = False,
 ) -> None:
     """Write the plugin that makes Cannery the golden of TTK's kernel tests.
 
@@ -34,4 +34,4 @@ def command(
         if operator not in every:
             raise CanneryError(f"{operator.name} cannot be a TTK golden, which is one call on one rank")
     write_whole(output, plugin_text(served).encode(), force=force)
-    print_text(f"wrote {output}, which serves {len(served)} operator{'s' * (len(served) != 1)}")
+    print_text(f"wrote {output}, which serves {counted(len(served), 'operator')}")

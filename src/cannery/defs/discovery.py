@@ -2,22 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from cannery.defs.cpp.sources import MAX_FILE_BYTES
 from cannery.model.errors import CanneryError
+from cannery.model.files import files_below
 
 SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++")
 HEADER_SUFFIXES = (".h", ".hpp")
 _DEFINES = re.compile(rb"\bOP_ADD\s*\(")
-
-
-def files_below(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    """In a fixed order, leaving out hidden ones and not following links to folders."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(parent, name) for name in sorted(names) if name.lower().endswith(suffixes) and name[0] != ".")
 
 
 def content_of(path: Path) -> bytes:

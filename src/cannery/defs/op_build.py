@@ -23,16 +23,30 @@ class Remark:
     message: str
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """A section with its text, and why CANN's converter would refuse it."""
+
+    section: Section
+    ini: str
+    unconverted: list[str]
+
+
 class OpBuild:
     """Add definitions in the order of their registration, then ask for `files`. A faulty one stops no other."""
 
     def __init__(self, cann: str, socs: Sequence[str] | None = None, *, source_package: bool = True) -> None:
         float_digits(cann)  # a wrong version is refused before anything is read
         self._cann, self._socs, self._source_package = cann, socs, source_package
-        self._first: dict[str, tuple[Position | None, dict[str, Section]]] = {}
-        self.sections: dict[str, list[Section]] = {}
+        self._first: dict[str, tuple[Position | None, dict[str, _Entry]]] = {}
+        self._entries: dict[str, list[_Entry]] = {}
         self.remarks: list[Remark] = []
         self.definitions = 0
+
+    @property
+    def sections(self) -> dict[str, list[Section]]:
+        """By SoC, in the order of its files."""
+        return {soc: [entry.section for entry in entries] for soc, entries in self._entries.items()}
 
     def add_source(self, source: Source) -> None:
         self.remarks += [Remark("error", problem.position, problem.reason) for problem in source.problems]
@@ -52,16 +66,16 @@ class OpBuild:
             message = f"{op.name} is registered again; as in op_build, the first definition ({place}) is listed twice"
             self.remarks.append(Remark("warning", position, message))
         else:
-            self._first[op.name] = position, self._checked_sections(op, position)
-        for soc, section in self._first[op.name][1].items():
-            self.sections.setdefault(soc, []).append(section)
+            self._first[op.name] = position, self._checked_entries(op, position)
+        for soc, entry in self._first[op.name][1].items():
+            self._entries.setdefault(soc, []).append(entry)
 
     def files(self) -> dict[str, bytes]:
         """Each file's content, by its name."""
         files = {}
-        for soc, listed in self.sections.items():
-            convertible = [section for section in listed if not any(conversion_faults(section))]
-            files[f"aic-{soc}-ops-info.ini"] = "".join(map(ini_text, listed)).encode()
+        for soc, entries in self._entries.items():
+            convertible = [entry.section for entry in entries if not entry.unconverted]
+            files[f"aic-{soc}-ops-info.ini"] = "".join(entry.ini for entry in entries).encode()
             files[f"aic-{soc}-ops-info.json"] = json_text(convertible).encode()
         return files
 
@@ -73,23 +87,22 @@ class OpBuild:
             if call.rejection
         )
 
-    def _checked_sections(self, op: OpDef, position: Position | None) -> dict[str, Section]:
+    def _checked_entries(self, op: OpDef, position: Position | None) -> dict[str, _Entry]:
         try:
-            by_soc = sections(op, self._cann, socs=self._socs, source_package=self._source_package)
-            for section in by_soc.values():
-                ini_text(section)  # refuses text that would not stay on its line
+            made = sections(op, self._cann, socs=self._socs, source_package=self._source_package)
+            by_soc = {soc: _Entry(each, ini_text(each), [*conversion_faults(each)]) for soc, each in made.items()}
         except DefinitionError as error:
             self.remarks.append(Remark("error", position, str(error)))
             return {}
         if not by_soc:
             self.remarks.append(Remark("warning", position, f"{op.name} has no SoC config; name a chip with --soc"))
 
-        usable = {soc: section for soc, section in by_soc.items() if _PLAIN_SOC.fullmatch(soc)}
+        usable = {soc: entry for soc, entry in by_soc.items() if _PLAIN_SOC.fullmatch(soc)}
         faults = [f"the SoC name {brief(soc)} cannot be part of a file name" for soc in by_soc if soc not in usable]
         socs_by_fault: dict[str, list[str]] = {}
-        for soc, section in usable.items():
-            unconverted = (f"{fault}, so the JSON lacks this operator" for fault in conversion_faults(section))
-            for fault in (*section.faults, *unconverted):
+        for soc, entry in usable.items():
+            unconverted = (f"{fault}, so the JSON lacks this operator" for fault in entry.unconverted)
+            for fault in (*entry.section.faults, *unconverted):
                 socs_by_fault.setdefault(fault, []).append(soc)
         faults += [f"{fault} (on {', '.join(socs)})" for fault, socs in socs_by_fault.items()]
         self.remarks += [Remark("error", position, f"{op.name}: {fault}") for fault in faults]

@@ -63,6 +63,11 @@ def brief(value: object) -> str:
     return _BRIEF.repr(value)
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as `1 tensor` or `2 tensors`."""
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def close_match(name: object, choices: Iterable[str]) -> str:
     """The end of a message about a misspelt name, if one of the choices is close to it."""
     by_lowercase = {choice.lower(): str(choice) for choice in choices}

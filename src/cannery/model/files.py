@@ -1,15 +1,22 @@
-"""Writes files that appear whole or not at all, and that replace no one else's work."""
+"""Finds files, and writes ones that appear whole or not at all and replace no one else's work."""
 
 import filecmp
 import os
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from cannery.model.errors import CanneryError
 
 Content = bytes | Sequence[bytes | memoryview]  # pieces save joining a header to a large tensor
+
+
+def files_below(folder: Path, suffixes: tuple[str, ...] = ("",)) -> Iterator[Path]:
+    """In a fixed order, leaving out hidden ones and not following links to folders."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(names) if name.lower().endswith(suffixes) and name[0] != ".")
 
 
 def write_whole(path: Path, content: Content, *, force: bool = False) -> None:

@@ -4,12 +4,13 @@ import ast
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from cannery.model.errors import CanneryError, brief
+from cannery.model.files import files_below
 
 MAX_FILE_BYTES = 4 << 20
 
@@ -40,7 +41,8 @@ def read_sources(paths: Iterable[Path]) -> list[Source]:
     found: dict[Path, Source] = {}
     for path in (part for each in paths for part in _parts(each)):
         if os.path.isdir(path):  # noqa: PTH112 (it also forgives a bad name)
-            sources = [source for file in _files_below(path) if (source := _plugin_in_folder(file))]
+            files = [file for file in files_below(path, (".py",)) if not file.name.startswith("_")]
+            sources = [source for file in files if (source := _plugin_in_folder(file))]
             if not sources:
                 raise CanneryError(f"{path}: holds no .py file that registers a golden, an input hook or an operator")
         else:
@@ -53,12 +55,6 @@ def read_sources(paths: Iterable[Path]) -> list[Source]:
 def _parts(path: Path) -> list[Path]:
     """TTK separates its paths with commas."""
     return [path] if os.path.lexists(path) else [Path(part) for part in str(path).split(",") if part] or [path]
-
-
-def _files_below(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py") and name[0] not in "._")
 
 
 def _content(path: Path) -> bytes:

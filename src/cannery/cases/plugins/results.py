@@ -5,7 +5,7 @@ import numpy as np
 from cannery.cases.binaries import from_pairs, is_laid_out_as
 from cannery.kernels.numpy_evaluator import convert
 from cannery.model.dtypes import COMPLEX, FLOATS_8, HELD, INTEGERS, Array, DType, as_dtype
-from cannery.model.errors import DataError, DTypeError, ShapeError, about
+from cannery.model.errors import DataError, DTypeError, ShapeError, about, brief, counted
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.structure import ByPort, members, members_or_gap, unflatten
 
@@ -20,12 +20,14 @@ def fit_results(results: list[Array | None], specs: ByPort[TensorSpec]) -> tuple
     elif len(given) == len(present):
         results = [*given]
     else:
-        raise ShapeError(f"returned {len(given)} tensor{'s' * (len(given) != 1)}, but the row has {len(present)}")
+        raise ShapeError(f"returned {counted(len(given), 'tensor')}, but the row has {len(present)}")
     arrays, warnings = [], []
     for result, (name, spec) in zip(results, present, strict=True):
         with about(name):
             if result is None:
                 raise ShapeError(f"is None, but the row declares shape {spec.shape}")
+            if result.dtype.kind in "OSU" and not result.ndim:
+                raise DTypeError(f"is {brief(result.item())}, which is no array")
             array = _as_complex(result, spec)
             if array.size != spec.size:
                 raise ShapeError(f"has shape {array.shape}, but the row declares {spec.shape}")

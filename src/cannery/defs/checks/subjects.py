@@ -7,10 +7,11 @@ from pathlib import Path
 
 from cannery.defs.binaries import BinaryConfig, read_binary_config
 from cannery.defs.cpp.sources import Position
-from cannery.defs.discovery import HEADER_SUFFIXES, SOURCE_SUFFIXES, content_of, files_below, operator_folder
+from cannery.defs.discovery import HEADER_SUFFIXES, SOURCE_SUFFIXES, content_of, operator_folder
 from cannery.defs.records import Definition, Prototype, Registration, Source
 from cannery.model.columns import ColumnTable, column_table
 from cannery.model.dtypes import DType
+from cannery.model.files import files_below
 from cannery.model.formats import Format
 
 
@@ -43,13 +44,17 @@ class Subject:
         op = self.definition.op
         return {soc: column_table(op, config) for soc, config in op.configs.items()}
 
-    def files(self, suffixes: tuple[str, ...], holding: bytes = b"") -> Iterator[Path]:
-        """The files of the operator's folder, or else those beside the definition; then those that are named."""
+    @functools.cached_property
+    def _near(self) -> list[Path]:
         path = self.source.file.path
         folder = operator_folder(path)
-        near = [*files_below(folder, suffixes)] if folder else sorted(path.parent.iterdir())
-        for file in {each.resolve(): each for each in (*near, *self.named)}.values():
-            if file.name.lower().endswith(suffixes) and holding in content_of(file):
+        return [*files_below(folder)] if folder else sorted(path.parent.iterdir())
+
+    def files(self, suffixes: tuple[str, ...], holding: bytes = b"") -> Iterator[Path]:
+        """The files of the operator's folder, or else those beside the definition; then those that are named."""
+        wanted = [each for each in (*self._near, *self.named) if each.name.lower().endswith(suffixes)]
+        for file in {each.resolve(): each for each in wanted}.values():
+            if holding in content_of(file):
                 yield file
 
     @functools.cached_property

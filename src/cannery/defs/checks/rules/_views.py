@@ -8,6 +8,7 @@ from cannery.defs.checks.subjects import Subject
 from cannery.defs.cpp.sources import Position
 from cannery.defs.records import BuilderCall, Definition, Owner
 from cannery.model.columns import ColumnTable, column_table
+from cannery.model.errors import counted as counted
 from cannery.model.opdef import Config
 from cannery.model.ports import Port
 
@@ -22,10 +23,6 @@ def side_of(port: Port) -> Owner:
 def label(port: Port) -> str:
     """Such as `input 'x'`."""
     return f"{side_of(port)} {port.name!r}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def effective_calls(definition: Definition) -> list[BuilderCall]:
