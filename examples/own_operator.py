@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import cannery
-from cannery import Program, TensorSpec, TilingContext, Value, View
+from cannery import Program, Sample, Sampler, TensorSpec, TilingContext, Value, View
 
 
 # An elementwise operator needs only its formula.
@@ -42,6 +42,12 @@ def kernel(program: Program, x: View, y: View, *, scale: float) -> None:
     program.map(gate, [x.narrow(-1, 0, half), x.narrow(-1, half, half), program.constant(scale, "float32")], [y])
 
 
+def sample(sampler: Sampler) -> Sample:
+    """A valid call around the shape on offer, from which `cannery cases` makes rows."""
+    *rows, last = sampler.with_rank(1)
+    return Sample([(*rows, last + last % 2)], {"scale": sampler.choice(1.0, 0.5)})
+
+
 @dataclass
 class CompileInfo:
     cores: int
@@ -60,7 +66,7 @@ def tile(context: TilingContext[CompileInfo], x: TensorSpec) -> None:
 cannery.impl(
     "GatedHalves", definition, summary="The product of the last axis's two halves, scaled.", shape=shape, kernel=kernel
 )
-cannery.impl("GatedHalves", tiling=tile, tiling_parse=parse)  # registrations merge
+cannery.impl("GatedHalves", sample=sample, tiling=tile, tiling_parse=parse)  # registrations merge
 
 if __name__ == "__main__":
     x = np.arange(8, dtype=np.float16).reshape(2, 4)

@@ -24,7 +24,8 @@ def test_own_operator_example():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/layouts.md", "docs/hyper-connection.md", "docs/torch.md"]
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("python", "layouts", "hyper-connection", "torch", "defining"))],
 )
 def test_python_in_the_docs_runs(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)

@@ -7,12 +7,11 @@ from cannery._version import __version__
 from cannery.model import registry as _registry
 
 if TYPE_CHECKING:
-    from cannery import ops
+    from cannery import ops, primitives
     from cannery.cases.comparing.api import assert_close, compare
     from cannery.cases.comparing.results import Comparison, Report
     from cannery.defs.api import read_defs
     from cannery.defs.ops_info import ops_info
-    from cannery.kernels import primitives
     from cannery.kernels.buffers import release_memory
     from cannery.kernels.program import Program
     from cannery.kernels.randomness import Randomness
@@ -122,7 +121,7 @@ _NAMES_BY_MODULE = {
     "runtime.layouts": "convert_layout",
     "runtime.sampling": "Drawn Fixed Sample Sampler",
 }
-_MODULES = {"ops": "ops", "primitives": "kernels.primitives"}
+_MODULES = ("ops", "primitives")
 
 _registry.load_built_ins_with(lambda: importlib.import_module("cannery.ops"))
 
@@ -131,9 +130,10 @@ if not TYPE_CHECKING:  # or else a misspelt name would pass a type check
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'cannery' has no attribute {name!r}")
-        home = _MODULES.get(name) or next(module for module, names in _NAMES_BY_MODULE.items() if name in names.split())
-        module = importlib.import_module(f"cannery.{home}")
-        found = globals()[name] = module if name in _MODULES else getattr(module, name)
+        if name in _MODULES:
+            return importlib.import_module(f"cannery.{name}")
+        home = next(module for module, names in _NAMES_BY_MODULE.items() if name in names.split())
+        found = globals()[name] = getattr(importlib.import_module(f"cannery.{home}"), name)
         return found
 
 

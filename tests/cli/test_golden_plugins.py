@@ -1,5 +1,6 @@
 import ast
 import functools
+import json
 from pathlib import Path
 
 import numpy as np
@@ -187,3 +188,16 @@ def test_an_input_hook_leaves_the_rows_own_files(golden):
     np.ones(8, "f4").tofile("x2.bin")
     golden({"manual_input_binaries": "(None, 'x2.bin')"})
     assert [set(each) for each in tensors()] == [{1}, {0}, {1}]
+
+
+@pytest.mark.usefixtures("own_registry")
+def test_an_msopst_file_is_matched_to_the_ports_of_a_plugins_operator(cli, golden):
+    write(
+        PLUGIN, 'import cannery\ncannery.elementwise("Mine", inputs=("a", "b"), dtypes=["float32"])(lambda a, b: a - b)'
+    )
+    tensor = {"format": "ND", "type": "float", "shape": [2]}
+    inputs = [tensor | {"value": [5, 7]}, tensor | {"value": [1, 2]}]
+    case = {"case_name": "T", "op": "Mine", "input_desc": inputs, "output_desc": [tensor]}
+    result = cli("golden", write("st.json", json.dumps([case])), "-o", OUT, "--plugin", PLUGIN)
+    assert (result.status, result.err) == (0, "")
+    assert tensors("T_case_001")[0].tolist() == [4, 5]

@@ -1,5 +1,7 @@
 import struct
 
+import pytest
+
 from tests.cases.helpers import EXAMPLES, write_cases
 
 
@@ -40,3 +42,11 @@ def test_it_needs_a_known_soc(cli):
     result = cli("tiling", EXAMPLES, "--soc", "ascend91b")
     assert result.status == 2
     assert "unknown SoC" in result.err
+
+
+@pytest.mark.usefixtures("own_registry")
+def test_an_operator_of_ones_own_from_cases_to_tiling(cli, tmp_path):
+    plugin, cases = ("--plugin", EXAMPLES.parent / "own_operator.py"), tmp_path / "cases.csv"
+    assert cli("cases", "GatedHalves", "-o", cases, "--max-elements", 1024, *plugin).status == 0
+    report = cli("tiling", cases, "--soc", "ascend910b", "-k", "*_float32_one", "--format", "json", *plugin).json
+    assert [case["tilings"][0]["fields"] for case in report["cases"]] == [{"rows": 1, "half": 1}]

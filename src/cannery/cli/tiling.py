@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from cannery.cases.outcomes import Outcome
+from cannery.cases.plugins.library import Plugins
+from cannery.cases.rows import Row
 from cannery.cases.selection import Selection, load
 from cannery.cases.tilings import tile_row
-from cannery.cli.case_runs import CaseOption, CaseRun, CasesArgument, OpOption, shown_name
+from cannery.cli.case_runs import CaseOption, CaseRun, CasesArgument, OperatorFilesOption, OpOption, shown_name
 from cannery.cli.output import FormatOption, OutputFormat, print_table, print_text
 from cannery.model.socs import Platform
 
@@ -21,6 +23,7 @@ def command(
     case: CaseOption = None,
     op: OpOption = None,
     output_format: FormatOption = OutputFormat.TEXT,
+    plugin: OperatorFilesOption = None,
 ) -> None:
     """Show how each case is divided among a chip's cores.
 
@@ -29,8 +32,14 @@ def command(
       cannery tiling cases.csv --soc ascend910b
     """
     platform = Platform(soc, vector_cores, ub_bytes)
+    plugins = Plugins(plugin or ())
+
+    def tile(row: Row) -> Outcome:
+        with plugins.guarding(row):
+            return tile_row(row, platform, deterministic=deterministic)
+
     run = CaseRun(load(cases, Selection(case or (), op or (), platform.soc)), output_format, "checked")
-    run.run(lambda row: tile_row(row, platform, deterministic=deterministic))
+    run.run(tile)
     if output_format is OutputFormat.TEXT:
         for outcome in run.outcomes:
             _print_tilings(outcome)
