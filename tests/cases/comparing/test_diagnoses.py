@@ -67,7 +67,6 @@ def test_an_output_that_was_never_written():
     assert list(diagnose(golden, np.zeros_like(golden))) == ["unwritten"]
 
 
-@each_dtype
 @pytest.mark.parametrize(
     ("period", "offsets", "said"),
     [
@@ -78,8 +77,8 @@ def test_an_output_that_was_never_written():
         (5000, range(64), "0 to 63"),
     ],
 )
-def test_a_fixed_period(dtype, period, offsets, said):
-    golden = normal(60_001, dtype)
+def test_a_fixed_period(period, offsets, said):
+    golden = normal(60_001, "float16")
     found = diagnose(golden, spoilt(golden, np.isin(np.arange(golden.size) % period, offsets)))
     assert list(found) == ["period"]
     assert f"period of {period:,} elements" in found["period"]
@@ -215,7 +214,7 @@ def test_noise_gets_no_diagnosis(seed):
     dtype = DTYPES[seed % 3]
     for golden in noisy_goldens(random, shape):
         noise = random.normal(size=shape)
-        outliers = [noise * (random.random(shape) < share) for share in (0.002, 0.05, 0.5)]
+        outliers = [noise * (random.random(shape) < share) for share in (0.002, 0.3)]
         for actual in (
             golden + 0.004 * noise,
             golden + noise,

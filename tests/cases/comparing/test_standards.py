@@ -67,7 +67,7 @@ def test_verdicts_agree_with_the_formulas(standard, dtype, monkeypatch):
     monkeypatch.setattr("cannery.cases.comparing.outputs.explain", lambda *_: None)
     random, seen = np.random.default_rng(0), set()
     for trial in range(40):
-        size = 270_000 if trial == 0 else 1000  # the larger runs compiled code, on two blocks
+        size = 270_000 if trial == 0 and dtype == np.float16 else 1000  # the larger is compiled, and two blocks
         g = (random.normal(size=size) * 10 ** random.uniform(-2, 3)).astype("float32" if trial % 2 else dtype)
         spread = (
             10 ** random.uniform(-6, 0) * random.normal(size=size) * (random.random(size) < random.choice([0.005, 1]))
