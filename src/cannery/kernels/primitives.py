@@ -1,6 +1,7 @@
 """The functions that a formula may call, besides the operators of Value."""
 
 from cannery.kernels.values import Operand, Value, apply, where
+from cannery.model.dtypes import DType
 
 
 def exp(x: Value) -> Value:
@@ -82,21 +83,26 @@ def sigmoid(x: Value) -> Value:
 # The rest are for `Program.reduce`. Each folds a value along that call's axes, and the result broadcasts back.
 
 
+def _fold(name: str, x: Value, *, of_bytes: str) -> Value:
+    """Bools are folded as bytes, since no CPU carries vectors of single bits around a loop well."""
+    return apply(of_bytes, x.astype(DType.uint8)) != 0 if x.dtype is DType.bool else apply(name, x)
+
+
 def sum_of(x: Value) -> Value:
     """The sum, taken in blocks; 0 over no elements. For bool, whether any is true."""
-    return apply("sum_of", x)
+    return _fold("sum_of", x, of_bytes="max_of")
 
 
 def product_of(x: Value) -> Value:
     """The product; 1 over no elements. For bool, whether all are true."""
-    return apply("product_of", x)
+    return _fold("product_of", x, of_bytes="min_of")
 
 
 def max_of(x: Value) -> Value:
     """The greatest, or nan if there is one; the dtype's least over no elements."""
-    return apply("max_of", x)
+    return _fold("max_of", x, of_bytes="max_of")
 
 
 def min_of(x: Value) -> Value:
     """The least, or nan if there is one; the dtype's greatest over no elements."""
-    return apply("min_of", x)
+    return _fold("min_of", x, of_bytes="min_of")

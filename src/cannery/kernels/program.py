@@ -14,6 +14,7 @@ from cannery.kernels.llvm.storage import prepared_to_round, rounds_once
 from cannery.kernels.patterns.columns import fold_columns
 from cannery.kernels.patterns.in_numpy import sweep
 from cannery.kernels.patterns.map import vector_map
+from cannery.kernels.patterns.pieces import copy_pieces
 from cannery.kernels.patterns.reduce import plan_reduce
 from cannery.kernels.patterns.rows import fold_rows
 from cannery.kernels.patterns.scatter import scatter_rows
@@ -204,6 +205,15 @@ class Program:
             self.map(_identity, [source], [target])
         else:
             self._move(source, target, self.streams(target, [source]))
+
+    def copy_together(self, sources: Sequence[View], targets: Sequence[View]) -> bool:
+        """Make several copies within one dtype in one pass, if they lie so that this gains. It says whether it did."""
+        pairs = [(source.broadcast_to(target.shape), target) for source, target in zip(sources, targets, strict=True)]
+        bits = [[view.bits() for view in pair] for pair in pairs if pair[1].size]
+        step = copy_pieces(*zip(*bits, strict=True)) if bits and self.takes_native_code else None
+        if step is not None:
+            self.add_step(step)
+        return step is not None
 
     def _move(self, source: View, target: View, streams: bool) -> None:
         if target.size:

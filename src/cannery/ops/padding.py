@@ -17,7 +17,6 @@ from cannery.runtime.sampling import Fixed, Sample, Sampler
 Margins = tuple[int, int]  # before and after x, along one axis
 
 _MODES = ("constant", "edge", "reflect", "symmetric", "circular")
-_SHORT_ROW_BYTES = 128
 
 
 def _margins(amounts: Sequence[int], is_contiguous: bool) -> list[Margins]:
@@ -121,6 +120,17 @@ def _without_cropping(program: Program, x: View, margins: list[Margins], mode: s
     return x, remaining
 
 
+def _pad_rows(program: Program, x: View, constant: View, margins: Margins, mode: str, rows: View) -> bool:
+    """Write short rows with their margins in one pass, if that can be done."""
+    stretches = list(_stretches(x.shape[-1], *margins))
+    is_inside = [0 <= stretch.start < x.shape[-1] for stretch in stretches]
+    sources = [
+        _source(x, len(x.shape) - 1, stretch, mode) if inside or mode != "constant" else constant
+        for stretch, inside in zip(stretches, is_inside, strict=True)
+    ]
+    return program.copy_together(sources, [rows.narrow(-1, each.start + margins[0], len(each)) for each in stretches])
+
+
 @operator(
     "PadV3",
     "x: T, paddings!: I, constant_values?: T -> y: T",
@@ -156,12 +166,12 @@ def pad_v3(
     regions = [y]
     for axis, (before, _) in enumerate(margins):
         regions.append(regions[-1].narrow(axis, before, x.shape[axis]))
-    if mode == "constant" and margins and any(margins[-1]) and y.shape[-1] * y.dtype.itemsize <= _SHORT_ROW_BYTES:
-        program.copy(constant, y)  # each margin alone would touch most cache lines anyway
+    remaining = list(enumerate(margins))
+    if margins and _pad_rows(program, x, constant, margins[-1], mode, regions[-2]):
+        remaining.pop()
+    else:
         program.copy(x, regions[-1])
-        return
-    program.copy(x, regions[-1])
-    for axis, (before, after) in reversed(list(enumerate(margins))):
+    for axis, (before, after) in reversed(remaining):
         for stretch in (range(-before, 0), range(x.shape[axis], x.shape[axis] + after)):
             source = constant if mode == "constant" else _source(regions[axis + 1], axis, stretch, mode)
             program.copy(source, regions[axis].narrow(axis, stretch.start + before, len(stretch)))

@@ -22,12 +22,12 @@ _PIECES_PER_PASS = 4
 def _copy_pieces(program: Program, sources: Sequence[View], targets: Sequence[View]) -> None:
     if len(sources) > _MAX_PLANNED and program.takes_native_code:
         program.numpy(_copy_arrays, sources, targets)
-    elif _share_cache_lines(sources):
+    elif _share_cache_lines(sources) and all(target.is_contiguous for target in targets):
         for first in range(0, len(sources), _PIECES_PER_PASS):
             group = slice(first, first + _PIECES_PER_PASS)
             inputs, outputs = ([view.bits() for view in views[group]] for views in (sources, targets))
             program.map(lambda *values: values, inputs, outputs)
-    else:
+    elif not program.copy_together(sources, targets):
         for source, target in zip(sources, targets, strict=True):
             program.copy(source, target)
 

@@ -169,9 +169,13 @@ class Builder:
         """Two vectors of one length as one."""
         return self.shuffle(first, second, range(2 * self.emitter.lower(first).lanes))
 
+    def spread(self, value: Value, lanes: int) -> Value:
+        """A scalar in every lane; a vector as it is."""
+        return leaf(value.dtype, self.emitter.spread(self.emitter.lower(value), lanes))
+
     def halves(self, value: Value, lanes: int) -> tuple[Value, Value]:
         """The inverse of `join`. A scalar counts as `lanes` equal lanes."""
-        whole = leaf(value.dtype, self.emitter.spread(self.emitter.lower(value), lanes))
+        whole = self.spread(value, lanes)
         return self.shuffle(whole, whole, range(lanes // 2)), self.shuffle(whole, whole, range(lanes // 2, lanes))
 
     def gather(self, table: Buffer, indices: Value) -> Value:

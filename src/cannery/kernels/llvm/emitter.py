@@ -11,7 +11,7 @@ import numpy as np
 from cannery.kernels.llvm.approximations import APPROXIMATIONS
 from cannery.kernels.llvm.target import Target
 from cannery.kernels.rewrites import QUOTIENT_BITS, fmod_by_long_division, in_basic_terms
-from cannery.kernels.values import Value, in_order, leaf
+from cannery.kernels.values import Value, constant, in_order, leaf, where
 from cannery.model.dtypes import COMPLEX, FLOATS, SIGNED, DType
 
 _FLOAT_TYPES = {DType.float16: "half", DType.float32: "float", DType.float64: "double"}
@@ -58,7 +58,18 @@ def _rewritten(value: Value, target: Target) -> Value | None:
     """A primitive that has no instruction, in terms of those that do."""
     if value.primitive == "multiply_add" and not target.has_fma:
         return value.operands[0] * value.operands[1] + value.operands[2]
+    if value.primitive in ("minimum", "maximum") and value.is_float and target.triple.startswith("x86"):
+        return _extreme_on_x86(*value.operands, is_greatest=value.primitive == "maximum")
     return in_basic_terms(value)
+
+
+def _extreme_on_x86(a: Value, b: Value, *, is_greatest: bool) -> Value:
+    """x86 gives its second operand for a tie or a nan. Both orders, merged bitwise, beat LLVM's blends and branches."""
+    bits = DType.int32 if a.dtype is DType.float32 else DType.int64
+    one, other = (where(x > y if is_greatest else x < y, x, y).reinterpret(bits) for x, y in ((a, b), (b, a)))
+    if not is_greatest:
+        return (one | other).reinterpret(a.dtype)
+    return (one & other | where((a != a) | (b != b), constant(-1, bits), 0)).reinterpret(a.dtype)
 
 
 def has_vector_code(primitive: str, dtype: DType) -> bool:

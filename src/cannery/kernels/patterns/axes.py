@@ -41,11 +41,18 @@ def run_starts(
     outer: AxisTable,
 ) -> Iterator[list[Buffer]]:
     """Every tensor at the start of each run. An item is `per_item` of the `count` runs at one index over `outer`."""
+    for placed, runs in bands(k, items, tensors, count, per_item, outer):
+        for run in k.range(*runs):
+            yield [each.at(run * stride) for each, stride in zip(placed, strides, strict=True)]
+
+
+def bands(
+    k: Builder, items: Iterator[Value], tensors: Sequence[Buffer], count: Value, per_item: Value, outer: AxisTable
+) -> Iterator[tuple[list[Buffer], tuple[Value, Value]]]:
+    """For each item, every tensor at its index over `outer`, and its first run and the one after its last."""
     items_per_axis, _ = k.divmod(count + per_item - 1, per_item)
     for item in items:
         outer_index, part = k.divmod(item, items_per_axis)
         offsets = locate(k, outer_index, outer, [0] * len(tensors))
-        for run in k.range(part * per_item, minimum((part + 1) * per_item, count)):
-            yield [
-                each.at(offset + run * stride) for each, offset, stride in zip(tensors, offsets, strides, strict=True)
-            ]
+        placed = [each.at(offset) for each, offset in zip(tensors, offsets, strict=True)]
+        yield placed, (part * per_item, minimum((part + 1) * per_item, count))

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cannery.kernels.graphs import Graph, folds_by_pass, identity_of, placeholders
 from cannery.kernels.llvm.approximations import APPROXIMATIONS
-from cannery.kernels.llvm.builder import Buffer, Builder, Span, Variable
+from cannery.kernels.llvm.builder import INDEX, Buffer, Builder, Span, Variable
 from cannery.kernels.llvm.launch import Launch
 from cannery.kernels.patterns.axes import AxisTable, axis_table, run_starts
-from cannery.kernels.values import FOLDS, Value, apply, in_order, minimum, where
+from cannery.kernels.values import FOLDS, Value, apply, constant, in_order, minimum, where
 from cannery.kernels.views import View, merge_axes
 from cannery.model.dtypes import DType
 from cannery.model.shapes import cdiv
@@ -20,6 +20,7 @@ SHORTEST_ROW = 8
 LONGEST_ROW = 1 << 15
 _WIDE = 32
 _BLOCK = 1024  # elements summed on their own before they join the row's total
+_UNROLLED = (8, 16, 32, 64)  # with no loop inside a row, the CPU works on several rows at once
 _AHEAD_BYTES = 1024
 _ITEM_ELEMENTS = 1 << 13
 
@@ -40,6 +41,7 @@ def fold_rows(graph: Graph, inputs: Sequence[View], outputs: Sequence[View]) -> 
         along=along,
         is_short=length < _WIDE,
         is_long=length > _BLOCK,
+        fixed_length=length if length in _UNROLLED else 0,
     )
 
 
@@ -78,11 +80,12 @@ def _fold_rows(
     along: tuple[bool, ...],
     is_short: bool,
     is_long: bool,
+    fixed_length: int,
 ) -> None:
     arguments = placeholders(graph.dtypes)
     results = graph(*arguments)
     passes = folds_by_pass(results)
-    sweep = _Sweep(k, length, is_short, is_long)
+    sweep = _Unrolled(k, fixed_length) if fixed_length else _Sweep(k, length, is_short, is_long)
     for buffers in run_starts(k, items, tensors, row_strides, rows, rows_per_item, outer):
         row = _Row(arguments, buffers, along)
         for folds in passes:
@@ -126,6 +129,21 @@ class _Sweep:
     def spans(self) -> Iterator[Span]:
         yield from self.wide(0, self.wide_end)
         yield from (span for span, _ in self.narrow())
+
+
+class _Unrolled(_Sweep):
+    """The same cuts, for a length that is known when the kernel is compiled."""
+
+    def __init__(self, k: Builder, length: int) -> None:
+        super().__init__(k, constant(length, INDEX), is_short=length < _WIDE, is_long=False)
+        self._length = length
+
+    def wide(self, start: Value | int, stop: Value | int) -> Iterator[Span]:
+        yield from (Span(position, _WIDE) for position in range(0, self._length & -_WIDE, _WIDE))
+
+    def narrow(self) -> Iterator[tuple[Span, Value]]:
+        for position in range(self._length & -_WIDE, self._length, SHORTEST_ROW):
+            yield Span(position, SHORTEST_ROW), constant(True, DType.bool)
 
 
 def _fold_pass(sweep: _Sweep, row: _Row, folds: Sequence[Value], kept: Sequence[Value]) -> None:

@@ -54,6 +54,6 @@ def _scatter_rows(
             index = indices[row].astype(INDEX) - first
             with k.when((index >= start) & (index < stop)):
                 given, kept = source.at(row * source_stride), target.at(index * width)
-                spans = [Span(n, 1) for n in range(fixed_width)] or k.spans(width, 2 * k.lanes(target.dtype), then=4)
+                spans = [Span(0, fixed_width)] if fixed_width else k.spans(width, 2 * k.lanes(target.dtype), then=4)
                 for span in spans:
                     kept[span] = given[span] if combine is None else apply(combine, kept[span], given[span])
