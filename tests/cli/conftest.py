@@ -1,3 +1,4 @@
+import functools
 import gc
 import json
 import signal
@@ -6,6 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from cannery.cli import main
+from tests.cli.plugin_files import run_golden
 
 
 class Result(NamedTuple):
@@ -32,3 +34,9 @@ def cli(capsys, tmp_path, monkeypatch):
     handler = signal.getsignal(signal.SIGTERM)
     yield run
     signal.signal(signal.SIGTERM, handler)
+
+
+@pytest.fixture
+def golden(cli):
+    """Runs `cannery golden` with a plugin, on small cases with these cells changed."""
+    return functools.partial(run_golden, cli)

@@ -1,4 +1,3 @@
-import functools
 import json
 import subprocess
 import sys
@@ -8,13 +7,8 @@ import numpy as np
 import pytest
 
 from tests.cases.helpers import data_in, names_in, write_cases
-from tests.cli.plugin_files import CASES, MINE, OUT, PLUGIN, assert_difference, golden_file, run_golden, write
+from tests.cli.plugin_files import CASES, MINE, OUT, PLUGIN, assert_difference, golden_file, write
 from tests.support import BFLOAT16
-
-
-@pytest.fixture
-def golden(cli):
-    return functools.partial(run_golden, cli)
 
 
 def test_a_golden_cannot_alter_the_saved_inputs(golden):

@@ -1,5 +1,4 @@
 import ast
-import functools
 import json
 from pathlib import Path
 
@@ -15,15 +14,9 @@ from tests.cli.plugin_files import (
     PLUGIN,
     assert_difference,
     golden_file,
-    run_golden,
     tensors,
     write,
 )
-
-
-@pytest.fixture
-def golden(cli):
-    return functools.partial(run_golden, cli)
 
 
 @pytest.mark.parametrize(
@@ -201,3 +194,14 @@ def test_an_msopst_file_is_matched_to_the_ports_of_a_plugins_operator(cli, golde
     result = cli("golden", write("st.json", json.dumps([case])), "-o", OUT, "--plugin", PLUGIN)
     assert (result.status, result.err) == (0, "")
     assert tensors("T_case_001")[0].tolist() == [4, 5]
+
+
+def test_an_msopst_file_is_matched_to_the_ports_of_a_definition(cli, golden):
+    golden_file("return sum(x) - shift", parameters="x, shift, unused")
+    definition = write("mine_def.cpp", DEFINITION.replace("REQUIRED", "DYNAMIC", 1))
+    tensor = {"format": "ND", "type": "float", "shape": [1]}
+    members = [tensor | {"name": f"x{index}", "value_range": [value, value]} for index, value in enumerate((5, 7))]
+    case = {"case_name": "T", "op": "Mine", "input_desc": [*members, tensor | {"value": [2]}], "output_desc": [tensor]}
+    result = cli("golden", write("st.json", json.dumps([case])), "-o", OUT, "--plugin", PLUGIN, "--def", definition)
+    assert (result.status, result.err) == (0, "")
+    assert tensors("T_case_001")[0].tolist() == [10]

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from cannery.cases.msopst_tensors import Description, Fields, sub_cases
-from cannery.cases.rows import NoCasesError, Note, Place, Row
+from cannery.cases.rows import DefinitionOf, NoCasesError, Note, Place, Row
 from cannery.cases.spelling import Tensor, spell_cells
 from cannery.model.dtypes import as_dtype
 from cannery.model.errors import CanneryError, brief
+from cannery.model.opdef import OpDef
 from cannery.model.ports import Port
 from cannery.model.registry import find_operator
 from cannery.runtime.structure import Held
@@ -22,7 +23,7 @@ _DEFAULT_THRESHOLD = [0.01, 0.05]
 _CASE_NAME = re.compile(r'"case_name"\s*:', re.IGNORECASE)
 
 
-def read_msopst(path: Path, text: str) -> tuple[list[Row], list[Note]]:
+def read_msopst(path: Path, text: str, definition_of: DefinitionOf | None = None) -> tuple[list[Row], list[Note]]:
     """A row for each sub-case, and warnings. A faulty case gives one row that says why."""
     rows: list[Row] = []
     warnings: dict[str, Note] = {}
@@ -30,7 +31,7 @@ def read_msopst(path: Path, text: str) -> tuple[list[Row], list[Note]]:
     for entry in _entries(text):
         line = next(lines, 1) if _has(entry, "case_name") else 1
         messages: list[str] = []
-        for cells, fault in _cells_or_fault(entry, messages):
+        for cells, fault in _cells_or_fault(entry, messages, definition_of):
             rows.append(Row(path, line, len(rows) + 1, cells, {}, fault))
             size += sum(map(len, cells.values()))
             if len(rows) > MAX_ROWS or size > MAX_TEXT:
@@ -66,20 +67,25 @@ def _case_lines(text: str) -> Iterator[int]:
         yield line
 
 
-def _cells_or_fault(entry: object, warnings: list[str]) -> Iterator[tuple[dict[str, str], str | None]]:
+def _cells_or_fault(
+    entry: object, warnings: list[str], definition_of: DefinitionOf | None
+) -> Iterator[tuple[dict[str, str], str | None]]:
     names: dict[str, str] = {}
     try:
         case = Fields(entry, "a case")
         names["testcase_name"] = case.text("case_name").replace("/", "_")
         names["op_name"] = case.text("op")
-        yield from ((cells, None) for cells in _expand(case, names, warnings))
+        definition = definition_of(names["op_name"]) if definition_of else None
+        yield from ((cells, None) for cells in _expand(case, names, warnings, definition))
     except CanneryError as error:
         yield names, str(error)
     except RecursionError:
         yield names, "a value is nested too deeply"
 
 
-def _expand(case: Fields, names: dict[str, str], warnings: list[str]) -> Iterator[dict[str, str]]:
+def _expand(
+    case: Fields, names: dict[str, str], warnings: list[str], definition: OpDef | None
+) -> Iterator[dict[str, str]]:
     if case.take("fuzz_impl"):
         raise CanneryError("fuzz_impl names a script that makes the cases, and Cannery does not run it")
     if case.take("calc_expect_func_file"):
@@ -96,7 +102,7 @@ def _expand(case: Fields, names: dict[str, str], warnings: list[str]) -> Iterato
     error, share = _threshold(case)
     warnings += case.unused()
 
-    input_ports, output_ports = _ports(names["op_name"])
+    input_ports, output_ports = _ports(names["op_name"], definition)
     input_slots, output_slots = _slots(inputs, input_ports), _slots(outputs, output_ports)
     attrs |= _constants(inputs, input_slots, input_ports)
     tolerances = {
@@ -129,10 +135,10 @@ def _threshold(case: Fields) -> tuple[float, float]:
     raise CanneryError(f"error_threshold is [error, share that may fail], each from 0 to 1, not {brief(given)}")
 
 
-def _ports(op_name: str) -> tuple[list[Port], list[Port]]:
-    """None for an operator that is not registered, whose tensors then stand as they are listed."""
+def _ports(op_name: str, given: OpDef | None) -> tuple[list[Port], list[Port]]:
+    """None for an operator with no known definition, whose tensors then stand as they are listed."""
     try:
-        definition = find_operator(op_name).definition
+        definition = given or find_operator(op_name).definition
     except CanneryError:
         return [], []
     return [*definition.inputs.values()], [*definition.outputs.values()]

@@ -1,11 +1,15 @@
 """A row of a case file, and how a fault in one is located."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from cannery.model.errors import CanneryError
+from cannery.model.opdef import OpDef
+
+# The user's own definition of an operator, if any. A file that lists its tensors by position is read against it.
+DefinitionOf = Callable[[str], OpDef | None]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from cannery.cases.case import is_enabled, runs_on
 from cannery.cases.name_patterns import check_patterns, is_picked
 from cannery.cases.outcomes import Outcome, attempt
-from cannery.cases.rows import CellError, NoCasesError, Note, Place, Row
+from cannery.cases.rows import CellError, DefinitionOf, NoCasesError, Note, Place, Row
 from cannery.cases.table import SUFFIXES, Table, read_table
 from cannery.model.errors import CanneryError, brief, close_match
 from cannery.model.names import loose_name
@@ -33,11 +33,11 @@ class Worklist:
     warnings: list[Note] = field(default_factory=list)
 
 
-def load(paths: Iterable[Path], selection: Selection) -> Worklist:
+def load(paths: Iterable[Path], selection: Selection, definition_of: DefinitionOf | None = None) -> Worklist:
     """Read case files, and folders of them. It raises CanneryError if there is nothing to start on."""
     worklist = Worklist()
     unreadable: list[Outcome] = []
-    tables = [table for path in paths for table in _read(path, unreadable, worklist.warnings)]
+    tables = [table for path in paths for table in _read(path, unreadable, worklist.warnings, definition_of)]
     if not tables:
         raise CanneryError("\n".join(f"{outcome.place}: {outcome.message}" for outcome in unreadable))
     rows = [row for table in tables for row in table.rows]
@@ -56,7 +56,9 @@ def load(paths: Iterable[Path], selection: Selection) -> Worklist:
     return worklist
 
 
-def _read(path: Path, unreadable: list[Outcome], warnings: list[Note]) -> list[Table]:
+def _read(
+    path: Path, unreadable: list[Outcome], warnings: list[Note], definition_of: DefinitionOf | None
+) -> list[Table]:
     """A file's table, or those of a folder, where JSON files and workbooks of other kinds are no fault."""
     try:
         is_folder = stat.S_ISDIR(path.stat().st_mode)
@@ -74,7 +76,7 @@ def _read(path: Path, unreadable: list[Outcome], warnings: list[Note]) -> list[T
     others: list[str] = []
     for file in files:
         try:
-            table = read_table(file)
+            table = read_table(file, definition_of)
         except CanneryError as error:
             if not (is_folder and isinstance(error, NoCasesError)):
                 unreadable.append(Outcome("failed", Place(file), message=str(error)))

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cannery.cases.rows import NoCasesError, Note, Place, Row
+from cannery.cases.rows import DefinitionOf, NoCasesError, Note, Place, Row
 from cannery.model.errors import CanneryError, brief, close_match
+from cannery.model.files import read_up_to
 
 if TYPE_CHECKING:
     from cannery.cases.xlsx import Sheet
@@ -52,7 +53,7 @@ class Table:
     warnings: list[Note]
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, definition_of: DefinitionOf | None = None) -> Table:
     """Read a case file. A fault of the whole file raises CanneryError; that of one row stays with the row."""
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods", ".et"):
@@ -64,7 +65,7 @@ def read_table(path: Path) -> Table:
 
         with _unopened():
             text = _read_text(path, "UTF-8")
-        return Table(*read_msopst(path, text))
+        return Table(*read_msopst(path, text, definition_of))
     lines = io.StringIO(_read_text(path, "CSV UTF-8"), newline=None).readlines()
     line, delimiter, headers = _find_header(lines)
     return _table(
@@ -158,11 +159,7 @@ def _unopened() -> Iterator[None]:
 
 
 def _read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise CanneryError(f"cannot be read: {error.strerror}") from None
+    content = read_up_to(path, MAX_FILE_BYTES)
     if len(content) > MAX_FILE_BYTES:
         raise CanneryError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a case file")
     return content

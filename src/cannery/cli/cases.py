@@ -74,7 +74,8 @@ def command(
     names = names or []
     if coverage:
         paths = [*coverage, *(Path(name) for name in names if not name.isidentifier())]  # as after --coverage *.csv
-        worklist = load(paths, Selection(operators=[name for name in names if name.isidentifier()], family=family))
+        selection = Selection(operators=[name for name in names if name.isidentifier()], family=family)
+        worklist = load(paths, selection, plugins.definition)
         report_coverage(worklist, Survey(plugins, family), strict, output_format)
         return
 

@@ -82,9 +82,9 @@ def command(
         budget = parse_size(max_memory) if max_memory is not None else sys.maxsize if dry_run else default_budget()
     family = None if soc is None else family_of(soc)
     selection = Selection(case or (), op or (), family, None if shard is None else _parse_shard(shard))
-    # First, since reading an msopst file needs the ports of the operators that plugins register.
     plugins = Plugins(plugin or (), definitions_for_cases(definition, define, include))
-    run = CaseRun(load(cases, selection), output_format, "checked" if dry_run or output is None else "written")
+    worklist = load(cases, selection, plugins.definition)
+    run = CaseRun(worklist, output_format, "checked" if dry_run or output is None else "written")
     options = GoldenOptions(budget, seed, reference, family, plugins, cross_check)
 
     if dry_run:

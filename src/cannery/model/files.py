@@ -1,4 +1,4 @@
-"""Finds files, and writes ones that appear whole or not at all and replace no one else's work."""
+"""Finds and reads files, and writes ones that appear whole or not at all and replace no one else's work."""
 
 import filecmp
 import os
@@ -17,6 +17,15 @@ def files_below(folder: Path, suffixes: tuple[str, ...] = ("",)) -> Iterator[Pat
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (Path(parent, name) for name in sorted(names) if name.lower().endswith(suffixes) and name[0] != ".")
+
+
+def read_up_to(path: Path, limit: int) -> bytes:
+    """A file's bytes, and at most one beyond `limit`, so that the caller can tell that it is too large."""
+    try:
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+    except (OSError, ValueError) as error:  # the latter for a name that holds a NUL
+        raise CanneryError(f"cannot be read: {getattr(error, 'strerror', error)}") from None
 
 
 def write_whole(path: Path, content: Content, *, force: bool = False) -> None:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cannery.model.errors import CanneryError, brief
-from cannery.model.files import files_below
+from cannery.model.errors import CanneryError, about, brief
+from cannery.model.files import files_below, read_up_to
 
 MAX_FILE_BYTES = 4 << 20
 
@@ -58,13 +58,10 @@ def _parts(path: Path) -> list[Path]:
 
 
 def _content(path: Path) -> bytes:
-    try:
-        if path.exists() and not path.is_file():
-            raise CanneryError(f"{path}: is not a regular file")
-        with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise CanneryError(f"{path}: cannot be read: {error.strerror}") from None
+    with about(str(path)):
+        if os.path.exists(path) and not path.is_file():  # noqa: PTH110 (it also forgives a bad name)
+            raise CanneryError("is not a regular file")
+        return read_up_to(path, MAX_FILE_BYTES)
 
 
 def _plugin_in_folder(path: Path) -> Source | None:

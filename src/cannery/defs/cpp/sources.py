@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cannery.model.errors import CanneryError
+from cannery.model.files import read_up_to
 
 MAX_FILE_BYTES = 8 << 20
 
@@ -18,14 +19,11 @@ class SourceFile:
 
     @classmethod
     def read(cls, path: Path) -> "SourceFile":
-        try:
-            with path.open("rb") as file:
-                content = file.read(MAX_FILE_BYTES + 1)
-        except (OSError, ValueError) as error:
-            raise SourceError(
-                Position(cls(path, b""), 0), f"cannot be read: {getattr(error, 'strerror', error)}"
-            ) from None
         start = Position(cls(path, b""), 0)
+        try:
+            content = read_up_to(path, MAX_FILE_BYTES)
+        except CanneryError as error:
+            raise SourceError(start, str(error)) from None
         if len(content) > MAX_FILE_BYTES:
             raise SourceError(start, f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a source file")
         if b"\0" in content:
