@@ -1,9 +1,10 @@
 import hashlib
 
+import numpy as np
 import pytest
 
 from cannery import TensorSpec
-from cannery.cases.replay import folder_name, slots
+from cannery.cases.replay import folder_name, slots, write_raw
 
 
 @pytest.mark.parametrize("name", ["aclnnAdd_0006", "a.b-c", "n" * 120])
@@ -50,3 +51,10 @@ def test_input_files_count_list_members_and_absent_ports():
 )
 def test_golden_files(spec, file):
     assert [slot.file for slot in slots("golden", {"y": spec})] == [file]
+
+
+@pytest.mark.parametrize("last", [0.0, -0.0, 1.0])
+def test_a_file_of_zeros_is_whole(tmp_path, last):
+    array = np.append(np.zeros(5000), last)
+    write_raw(tmp_path / "x.bin", array)
+    assert (tmp_path / "x.bin").read_bytes() == array.tobytes()

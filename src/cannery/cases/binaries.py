@@ -1,7 +1,6 @@
 """The tensor files that a row names, in `manual_input_binaries` and `manual_golden_binaries`."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from cannery.model.errors import CanneryError, DataError, about, brief, counted
 from cannery.model.shapes import Shape
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.arrays import library_of
-from cannery.runtime.structure import Held, members, members_or_gap
+from cannery.runtime.structure import Held, leaves, members, members_or_gap
 
 INPUT_FILES, GOLDEN_FILES = "manual_input_binaries", "manual_golden_binaries"
 
@@ -45,15 +44,6 @@ def named_files(row: Row, header: str, ports: list[Held[Any]]) -> list[Path | No
             wanted = counted(len(slots), "tensor")
             raise CanneryError(f"has {len(entries)} entries for {wanted}; give a path or None for each")
     return [row.path.parent / entry if entry else None for entry in entries]
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """What nested lists and tuples hold, in order."""
-    if isinstance(value, tuple | list):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
 
 
 def squeezed(shape: Shape) -> Shape:

@@ -15,6 +15,7 @@ from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.structure import ByPort, members_or_gap
 
 _MAX_NAME, _KEPT_OF_CHANGED_NAME = 120, 96
+_GLANCE = 4096
 
 
 def folder_name(case_name: str) -> str:
@@ -52,6 +53,9 @@ def write_raw(path: Path, array: Array | None) -> None:
     """The elements in C order, with no header."""
     with path.open("xb") as file:
         if array is not None and array.size:
+            data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
             if sys.platform == "linux":  # writes faster, and meets a full disk at once
                 os.posix_fallocate(file.fileno(), 0, array.nbytes)
-            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+                if not (data[:_GLANCE].any() or data.max()):  # as many rows ask for, and as the file now reads
+                    return
+            file.write(data.data)

@@ -93,8 +93,8 @@ def _print(report: Report, output_format: _Format) -> None:
     elif output_format is _Format.JUNIT:
         print_text(junit_text(report))
     else:
-        for warning in report.warnings:
-            print_error(f"warning: {warning}")
         for output in sorted(report.outputs, key=lambda output: not output.passed):  # failures last, in view
             print_text(f"{output.name}: {output.summary}")
+        for warning in report.warnings:
+            print_error(f"warning: {warning}")
         print_text(report.totals)

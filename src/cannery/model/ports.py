@@ -1,5 +1,6 @@
 """An input or an output, as a definition declares it."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -120,6 +121,9 @@ class Port:
     ignore_contiguous: bool = False
     version: int = 0
     comment: str = ""
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "Port":
+        return replace(self, init_value=copy.deepcopy(self.init_value, memo))  # no other field can change in place
 
     @property
     def is_scalar(self) -> bool:

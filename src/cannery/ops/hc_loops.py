@@ -9,6 +9,9 @@ from cannery.kernels.views import View
 from cannery.model.dtypes import DType
 from cannery.model.shapes import Shape
 
+MAX_UNROLLED_STREAMS = 8
+PASS_BYTES = 2048  # of each stream at a time, so that all stay in the first-level cache
+
 Strided = tuple[Buffer, tuple[Value, ...]]
 
 ZERO = constant(0, DType.float32)

@@ -14,13 +14,11 @@ from cannery.model.dtypes import DType
 from cannery.model.shapes import Shape
 from cannery.model.tensor_spec import TensorSpec
 from cannery.ops.declare import operator
-from cannery.ops.hc_loops import Strided, at, dot_products, strided
+from cannery.ops.hc_loops import MAX_UNROLLED_STREAMS, PASS_BYTES, Strided, at, dot_products, strided
 from cannery.ops.hc_shapes import post_sizes
 from cannery.runtime.sampling import Sample, Sampler
 
 _FLOATS = (DType.float16, DType.bfloat16, DType.float32)
-_MAX_UNROLLED_STREAMS = 8
-_PASS_BYTES = 2048
 _SUM_LANES = 16
 
 
@@ -55,7 +53,7 @@ def hc_post_grad(program: Program, dy: View, x: View, residual: View, post: View
     dy = program.rows(dy, (tokens, 1, hc, d))
     sources = program.rows(x, (tokens, 1, 1, d)), program.rows(residual, (tokens, hc, 1, d))
     weights = program.reshape(post, (tokens, 1, hc, 1)), program.reshape(comb, (tokens, hc, hc, 1))
-    if not program.takes_native_code or not dy.size or hc > _MAX_UNROLLED_STREAMS:
+    if not program.takes_native_code or not dy.size or hc > MAX_UNROLLED_STREAMS:
         for source, weight, dsource, dweight in zip(sources, weights, (dx, dresidual), (dpost, dcomb), strict=True):
             program.reduce(lambda dy, weight: sum_of(dy * weight), [dy, weight], [dsource], [2])
             program.reduce(lambda dy, source: sum_of(dy * source), [dy, source], [dweight], [3])
@@ -88,7 +86,7 @@ def _unmix_streams(
     streams: bool,
 ) -> None:
     """Sources take turns, x last, over so few columns that dy stays in the first-level cache."""
-    columns = _PASS_BYTES // dx.dtype.itemsize
+    columns = PASS_BYTES // dx.dtype.itemsize
     totals = k.local(DType.float64, (hc + 1) * hc)
     for token in items:
         totals[Span(0, (hc + 1) * hc)] = 0

@@ -17,12 +17,10 @@ from cannery.model.registry import impl
 from cannery.model.shapes import Shape, cdiv
 from cannery.model.tensor_spec import TensorSpec
 from cannery.model.tiling import LIBRARY_WORKSPACE, TilingContext
-from cannery.ops.hc_loops import Strided, at, strided
+from cannery.ops.hc_loops import MAX_UNROLLED_STREAMS, PASS_BYTES, Strided, at, strided
 from cannery.ops.hc_shapes import post_sizes
 from cannery.runtime.sampling import Sample, Sampler
 
-_MAX_UNROLLED_STREAMS = 8
-_PASS_BYTES = 2048
 _COLUMNS_PER_ITEM = 8192
 _REFERENCE_BLOCK = 1 << 16
 
@@ -56,7 +54,7 @@ def _kernel(program: Program, x: View, residual: View, post: View, comb: View, y
         [y, *strided(x, residual, post, comb), hc, d, pieces],
         items=tokens * pieces,
         item_bytes=(2 * hc + 1) * min(d, _COLUMNS_PER_ITEM) * 4,
-        unrolled=hc if hc <= _MAX_UNROLLED_STREAMS else 0,
+        unrolled=hc if hc <= MAX_UNROLLED_STREAMS else 0,
         streams=program.streams(y),
     )
 
@@ -83,8 +81,8 @@ def _mix_streams(
     for item in items:
         token, piece = k.divmod(item, pieces)
         end = minimum((piece + 1) * _COLUMNS_PER_ITEM, d)
-        for first in k.range(piece * _COLUMNS_PER_ITEM, end, _PASS_BYTES // y.dtype.itemsize):
-            count = minimum(end - first, _PASS_BYTES // y.dtype.itemsize)
+        for first in k.range(piece * _COLUMNS_PER_ITEM, end, PASS_BYTES // y.dtype.itemsize):
+            count = minimum(end - first, PASS_BYTES // y.dtype.itemsize)
             for j in k.range(0, hc):
                 target, gain = y.at((token * hc + j) * d + first), at(post, token, j)[0]
                 weights = [at(comb, token, i, j)[0] for i in range(unrolled)]

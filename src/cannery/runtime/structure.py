@@ -1,6 +1,6 @@
 """What a port holds: one tensor, a list of them if it is dynamic, or None if it is left out."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 from cannery.model.errors import ShapeError, about, brief, suggestion
@@ -25,6 +25,15 @@ def members_or_gap(held: Held[Item]) -> list[Item | None]:
 def flatten(by_port: ByPort[Item]) -> list[Item]:
     """The tensors of all ports, in order."""
     return [item for held in by_port.values() for item in members(held)]
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """What nested lists, tuples and ranges hold, in order."""
+    if isinstance(value, list | tuple | range):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
 
 
 def map_ports(convert: Callable[[str, Item], Other], by_port: ByPort[Item]) -> ByPort[Other]:

@@ -57,8 +57,8 @@ def check_dense(tensor: torch.Tensor) -> None:
         raise CanneryError("is a sparse or nested tensor: pass a dense one")
     if needs_gradient(tensor):
         raise CanneryError(
-            "needs a gradient, which this call would drop. To differentiate, import cannery.torch and call "
-            "cannery.ops without out=; otherwise pass tensor.detach(), or use torch.no_grad()"
+            "needs a gradient, which this call would drop: pass tensor.detach(), or use torch.no_grad(). Only "
+            "cannery.ops.* without out= is differentiated, once you import cannery.torch"
         )
     refuse_tangent(tensor)
 

@@ -16,7 +16,7 @@ from cannery.model.registry import Operator, operators
 from cannery.runtime.arguments import inputs_of, tags_of
 from cannery.runtime.arrays import read
 from cannery.runtime.functions import function_for
-from cannery.runtime.structure import ByPort, flatten, in_port_order, map_ports
+from cannery.runtime.structure import ByPort, flatten, in_port_order, leaves, map_ports
 from cannery.runtime.torch_tensors import is_watched, needs_gradient
 from cannery.torch.autograd import autograd_kernel
 from cannery.torch.fakes import fake_call
@@ -109,7 +109,7 @@ def through_torch(
 def _as_numbers(schema: Schema, name: str, constant: Any) -> Any:
     if isinstance(constant, torch.Tensor | np.ndarray | np.generic):
         constant = read(name, constant).tolist()
-    numbers = _flat(constant)
+    numbers = list(leaves(constant))
     is_single, is_whole = name in schema.operator.hooks.single_values, name in schema.integer_constants
     if not all(_is_number(each, is_whole) for each in numbers) or (is_single and len(numbers) != 1):
         kind = "whole number" if is_whole else "number"
@@ -121,7 +121,3 @@ def _is_number(given: object, must_be_whole: bool) -> bool:
     if isinstance(given, int | np.integer):
         return not isinstance(given, bool) and -(2**63) <= int(given) < 2**63
     return isinstance(given, torch.SymInt if must_be_whole else (float, np.floating, *_SYMBOLS))
-
-
-def _flat(nested: Any) -> list[Any]:
-    return [item for each in nested for item in _flat(each)] if isinstance(nested, list | tuple | range) else [nested]

@@ -16,11 +16,6 @@ from tests.support import BFLOAT16, COMPLEX32
 RAMP = np.arange(1, 13).reshape(3, 4)
 
 
-@pytest.fixture(autouse=True)
-def in_a_temporary_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def saved(name, array):
     np.save(name, array) if name.endswith(".npy") else array.tofile(name)
     return name

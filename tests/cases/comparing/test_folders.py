@@ -35,11 +35,6 @@ DISPATCH = {
 }
 
 
-@pytest.fixture(autouse=True)
-def in_a_temporary_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def make(*changes, **options):
     rows = [make_row(**{"testcase_name": each} if isinstance(each, str) else each) for each in changes]
     assert {each.status for each in write_golden(Path("data"), *rows, reference=True, **options)} == {"written"}

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from cannery.cases.binaries import leaves, to_pairs
+from cannery.cases.binaries import to_pairs
 from cannery.cases.plugins.running import Plugin, PluginError
 from cannery.kernels.randomness import Randomness
 from cannery.model.dtypes import Array, DType
 from cannery.runtime.arrays import library_of, new_like
-from cannery.runtime.structure import ByPort, map_ports
+from cannery.runtime.structure import ByPort, leaves, map_ports
 
 _LIBRARIES = ("numpy", "torch", "tensorflow")
 _ABBREVIATIONS = {"np": "numpy", "tf": "tensorflow"}
