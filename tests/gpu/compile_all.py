@@ -1,6 +1,6 @@
 """Compiles for sm_90 every kernel that the vectors and the hand-tuned operators launch. Nothing is run.
 
-With an argument N, it takes only each operator's first N vectors.
+With an argument N, it takes only each operator's first N vectors, and none of HcPre's, whose formulas are many.
 """
 
 import itertools
@@ -33,7 +33,9 @@ LARGE = [
 
 def main(per_operator):
     compiled = compile_only()
-    for _, cases in itertools.groupby(ON_GPU, lambda case: case["op"]):
+    for name, cases in itertools.groupby(ON_GPU, lambda case: case["op"]):
+        if per_operator and name.startswith("HcPre"):
+            continue
         for case in itertools.islice(cases, per_operator):
             with suppress(NoGpuPathError):
                 run_case(case)
