@@ -41,7 +41,7 @@ def _registered(operator: Operator) -> tuple[Schema, Any]:
         f"cannery::{name}",
         str(schema).removeprefix(name),
         lib=library,
-        tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout),
+        tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout, torch.Tag.cudagraph_unsafe),
     )
     overload = getattr(torch.ops.cannery, name).default
     # If it were left to the compiler, a call outside a graph would be traced into.
@@ -108,7 +108,7 @@ def through_torch(
 
 def _as_numbers(schema: Schema, name: str, constant: Any) -> Any:
     if isinstance(constant, torch.Tensor | np.ndarray | np.generic):
-        constant = read(name, constant).tolist()
+        constant = read(name, constant.cpu() if getattr(constant, "is_cuda", False) else constant).tolist()  # type: ignore[union-attr]
     numbers = list(leaves(constant))
     is_single, is_whole = name in schema.operator.hooks.single_values, name in schema.integer_constants
     if not all(_is_number(each, is_whole) for each in numbers) or (is_single and len(numbers) != 1):

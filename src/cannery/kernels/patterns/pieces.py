@@ -40,6 +40,14 @@ def copy_pieces(sources: Sequence[View], targets: Sequence[View]) -> Launch | No
     )
 
 
+def _starts(k: Builder, length: Value, move: int, count: int) -> Iterator[Value | int]:
+    """The last move overlaps the one before."""
+    if count > 2:
+        yield from (minimum(start, length - move) for start in k.range(0, length, move))
+    else:
+        yield from (0, length - move)[:count]
+
+
 def _move_pieces(
     k: Builder,
     items: Iterator[Value],
@@ -55,9 +63,7 @@ def _move_pieces(
     """Each piece has the width of its moves, their number (3 for any more) and its source's step."""
     for placed, band in bands(k, items, tensors, rows, per_item, outer):
         for n, (length, (move, count, step)) in enumerate(zip(lengths, pieces, strict=True)):
-            last = length - move  # the last move overlaps the one before
             for row in k.range(*band):
                 source, target = (placed[each].at(row * strides[each]) for each in (2 * n, 2 * n + 1))
-                starts = [0, last][:count] if count < 3 else (minimum(at, last) for at in k.range(0, length, move))
-                for start in starts:
+                for start in _starts(k, length, move, count):
                     target[Span(start, move)] = source[Span(start, move) if step else 0]
