@@ -132,3 +132,16 @@ def test_state_must_be_writable_and_distinct():
 def test_unlike_layouts_are_refused():
     with pytest.raises(FormatError, match="do not line up"):
         cannery.run("AssignAdd", inputs_of("AssignAdd", (1, 1, 2, 2, 16)), formats={"ref": "NC1HWC0", "value": "NCDHW"})
+
+
+def test_a_repeated_update_checks_its_tensors_again():
+    for _ in range(2):
+        state = np.arange(70, dtype="float32")
+        assert ops.assign_add(state, np.ones(70, "float32")) is state
+        assert state.tolist() == list(range(1, 71))
+    memory = np.arange(71, dtype="float32")
+    ops.assign_add(memory[1:], memory[:70])
+    assert memory.tolist() == [0, *range(1, 140, 2)]
+    state.flags.writeable = False
+    with pytest.raises(cannery.CanneryError, match="read-only"):
+        ops.assign_add(state, np.ones(70, "float32"))

@@ -102,3 +102,10 @@ def test_symbolic_sizes_pass_through_shape_rules():
     shapes = {"x": (tokens, 8), "residual": (tokens, 4, 8), "post": (tokens, 4), "comb": (tokens, 4, 4)}
     result = cannery.infer("HcPost", {name: cannery.TensorSpec(shape, "float32") for name, shape in shapes.items()})
     assert result["y"].shape[0].node.expr.is_symbol
+
+
+def test_a_repeated_update_in_place_bumps_the_version():
+    for _ in range(2):
+        state = torch.ones(3)
+        ops.assign_add(state, torch.ones(3))
+        assert (state.tolist(), state._version) == ([2, 2, 2], 1)

@@ -64,6 +64,34 @@ class _Shortcut:
         return start % self._itemsize == 0 and self.library.is_writable(out)
 
 
+class _InPlaceShortcut:
+    """For an operator that overwrites some of its inputs, as the optimisers do."""
+
+    def __init__(self, outcome: Outcome, ports: Sequence[str]) -> None:
+        self.library, self._plan = outcome.library, outcome.plan
+        self._reaches = [_reach(array) for array in outcome.arrays[: len(ports)]]
+        self._written = {ports.index(name): name for name in self._plan.outputs if name not in self._plan.fresh}
+        self._itemsizes = [array.itemsize for array in outcome.arrays]
+
+    def run(self, inputs: Sequence[Tensor], addresses: list[int]) -> Any:
+        """None unless each that is written is writable, aligned and clear of all the others."""
+        library = self.library
+        bounds = [(at + below, at + above) for at, (below, above) in zip(addresses, self._reaches, strict=True)]
+        for position in self._written:
+            start, end = bounds[position]
+            is_clear = sum(first < end and start < last for first, last in bounds) == 1
+            if not (is_clear and start % self._itemsizes[position] == 0 and library.is_writable(inputs[position])):
+                return None
+        fresh = [*map(call, self._plan.allocators)]
+        self._plan.program.run([*addresses, *map(library.address_of, fresh)])
+        outputs = unflatten(fresh, self._plan.fresh)
+        for position, name in self._written.items():
+            library.mark_written(inputs[position])
+            outputs[name] = inputs[position]
+        results = tuple(outputs[name] for name in self._plan.outputs)
+        return results[0] if len(results) == 1 else results
+
+
 class _GpuShortcut:
     def __init__(self, outcome: Outcome, constants: Mapping[int, Tensor]) -> None:
         from cannery.runtime.gpu_calls import run_on
@@ -71,7 +99,7 @@ class _GpuShortcut:
         self.library, self._plan, self._constants = outcome.library, outcome.plan, constants
         self._run = functools.partial(run_on, outcome.plan.program)  # type: ignore[arg-type]
 
-    def run(self, inputs: Sequence[Tensor]) -> Any:
+    def run(self, inputs: Sequence[Tensor], _: list[int]) -> Any:
         results = [*map(call, self._plan.allocators)]
         self._run([*(self._constants.get(position, each) for position, each in enumerate(inputs)), *results])
         return results[0] if len(results) == 1 else tuple(results)
@@ -111,16 +139,16 @@ class Shortcuts:
         """The result, or None if this call must take the full path."""
         try:
             key, tensors = self._key(inputs, attrs, out)
-            shortcut: _Shortcut | _GpuShortcut = self._operator.plans[key]
+            shortcut: _Shortcut | _InPlaceShortcut | _GpuShortcut = self._operator.plans[key]
             locate = shortcut.library.address_of
             addresses = [*map(locate, tensors)]
         except (LookupError, AttributeError, RuntimeError, TypeError, ValueError):
             return None
         if 0 in addresses:
             return None
-        if isinstance(shortcut, _GpuShortcut):
+        if not isinstance(shortcut, _Shortcut):
             with about(self._operator.name):
-                return shortcut.run(inputs)
+                return shortcut.run(inputs, addresses)
         if out is not None and not shortcut.can_write(out, addresses):
             return None
         for position, values in shortcut.values:
@@ -144,7 +172,15 @@ class Shortcuts:
         """Remember a call that the full path has run, if it is of the plain kind that a shortcut can repeat."""
         operator, library = self._operator, outcome.library
         self._value_positions = self._find_value_positions()
-        if operator.changed_inputs or None in outcome.plan.fresh.values() or not _has_exact_repr(dict(attrs)):
+        if None in outcome.plan.fresh.values() or not _has_exact_repr(dict(attrs)):
+            return
+        if operator.changed_inputs and (
+            out is not None
+            or outcome.gpu_inputs is not None
+            or operator.hooks.scratch_inputs
+            or self._value_positions
+            or any(each is None for each in inputs)
+        ):
             return
         if outcome.gpu_inputs is not None:
             if out is None:
@@ -162,7 +198,10 @@ class Shortcuts:
         if len(outcome.arrays) == len(inputs) + len(flatten(outcome.plan.fresh)):
             with suppress(LookupError):  # too many values, or no other tensor to tell the library by
                 key, _ = self._key(inputs, attrs, out)
-                remember(operator, key, _Shortcut(outcome, self._value_positions, operator.hooks.pointwise))
+                if operator.changed_inputs:
+                    remember(operator, key, _InPlaceShortcut(outcome, list(operator.definition.inputs)[: len(inputs)]))
+                else:
+                    remember(operator, key, _Shortcut(outcome, self._value_positions, operator.hooks.pointwise))
 
     def _record_on_gpu(
         self, inputs: tuple[Tensor, ...], attrs: Mapping[str, object], outcome: Outcome, used: list[Tensor]

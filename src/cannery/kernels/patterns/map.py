@@ -11,6 +11,10 @@ from cannery.kernels.patterns.tiles import STAGED_TILE, Access, cut_into_tiles
 from cannery.kernels.patterns.widths import lanes_for
 from cannery.kernels.values import Value, minimum
 from cannery.kernels.views import View
+from cannery.model.dtypes import HALVES
+
+_AHEAD_BYTES = 2048
+_BEYOND_THE_CACHES = 16 << 20
 
 
 def vector_map(graph: Graph, views: Sequence[View], streams: bool) -> Launch:
@@ -38,7 +42,13 @@ def _map_tiles(graph: Graph, views: Sequence[View], streams: bool) -> Launch:
         graph=graph,
         accesses=accesses,
         streams=streams and accesses[-1].kind == "flat",
+        prefetches=tiles.count * tile_bytes >= _BEYOND_THE_CACHES and _is_busy(graph, views),
     )
+
+
+def _is_busy(graph: Graph, views: Sequence[View]) -> bool:
+    """A loop with this much to do keeps too few loads in flight by itself. A lighter one only loses by prefetching."""
+    return len(graph.nodes) > 2 or any(view.dtype in HALVES for view in views)
 
 
 class _Operand:
@@ -98,6 +108,7 @@ def _sweep_tiles(
     graph: Graph,
     accesses: tuple[Access, ...],
     streams: bool,
+    prefetches: bool,
 ) -> None:
     operands = [_Operand(k, access, *argument) for access, argument in zip(accesses, arguments, strict=True)]
     input_count, lanes = len(graph.dtypes), lanes_for(k, graph, [operand.tensor for operand in operands])
@@ -112,8 +123,11 @@ def _sweep_tiles(
         offsets = locate(k, outer_index, outer_axes, [first_slab * each.cut_stride for each in operands])
         placed = list(zip(operands, offsets, strict=True))
         readers = [operand.reader(offset, slabs) for operand, offset in placed[:input_count]]
+        coming = [each.tensor.at(at) for each, at in placed[:input_count] if prefetches and each.access.kind == "flat"]
         targets = [operand.target(offset) for operand, offset in placed[input_count:]]
         for span in k.spans(slabs * slab_size, lanes, stream_to=targets[0] if streams else None, any_order=is_uniform):
+            for tensor in coming if span.lanes > 1 else ():
+                tensor.prefetch(span + _AHEAD_BYTES // tensor.dtype.itemsize)
             results = graph(*(read(span) for read in readers))
             for target, result in zip(targets, results, strict=True):
                 target[span] = result

@@ -21,7 +21,7 @@ LONGEST_ROW = 1 << 15
 _WIDE = 32
 _BLOCK = 1024  # elements summed on their own before they join the row's total
 _UNROLLED = (8, 16, 32, 64)  # with no loop inside a row, the CPU works on several rows at once
-_AHEAD_BYTES = 1024
+_AHEAD_BYTES = 4096
 _ITEM_ELEMENTS = 1 << 13
 
 
