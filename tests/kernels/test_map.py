@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cannery import DefinitionError, maximum, minimum, where
+from cannery import DefinitionError, maximum, minimum, ops, where
 from cannery.kernels.primitives import sqrt
 from cannery.kernels.program import run_once
 from tests.kernels.running import mapped
@@ -134,3 +134,20 @@ def test_streamed_outputs_at_any_alignment(offset, row):
 def test_faulty_formulas_say_why(formula, message):
     with pytest.raises(DefinitionError, match=message):
         mapped(formula, [np.ones(1, np.float32), np.ones(1, np.int32)], "float32")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_extremes_of_every_pair_of_special_values(dtype):
+    values = np.array([-np.inf, -1, -0.0, 0.0, 5e-45, 1, np.inf, np.nan, -np.nan], dtype)
+    first, second = np.divmod(np.arange(81), 9)
+    is_nan = (first > 6) | (second > 6)
+    for function, pick in ((ops.minimum, np.minimum), (ops.maximum, np.maximum)):
+        assert_same(function(values[first], values[second]), values[np.where(is_nan, 7, pick(first, second))])
+
+
+@pytest.mark.parametrize("shape", [(5, 2), (1403, 3), (700, 7), (2, 301, 16)])
+@pytest.mark.parametrize("dtype", ["int8", "float16", "int64"])
+def test_a_column_stretched_over_short_rows(shape, dtype):
+    random = np.random.default_rng(0)
+    x, column = random_array(random, shape, dtype), random_array(random, (*shape[:-1], 1), dtype)
+    assert_same(ops.add(x, column), x + column)

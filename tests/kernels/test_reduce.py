@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cannery import ops
 from cannery.kernels.primitives import exp, max_of, min_of, product_of, sum_of
 from tests.kernels.running import run_program
 from tests.support import assert_same, random_array, scrambled
@@ -88,3 +89,11 @@ def test_a_nan_anywhere_reaches_the_maximum(shape):
     x[[0, 1, 2], [0, shape[1] // 2, -1]] = np.nan
     assert np.isnan(reduced(max_of, [x], [1], np.empty(5, "f4"))[0]).tolist() == [True] * 3 + [False] * 2
     assert np.isnan(reduced(min_of, [x.T.copy()], [0], np.empty(5, "f4"))[0]).tolist() == [True] * 3 + [False] * 2
+
+
+@pytest.mark.parametrize("width", [2, 3, 7])
+@pytest.mark.parametrize("rows", [9, 127])
+def test_narrow_columns_are_summed_row_after_row(rows, width):
+    x = random_array(np.random.default_rng(0), (rows, width), "float32")
+    assert_same(ops.reduce_sum(x, [0]), np.cumsum(x, axis=0)[-1])
+    assert_same(ops.reduce_min(x, [0]), x.min(axis=0))

@@ -8,6 +8,7 @@ from cannery.kernels.graphs import Graph, identity_of
 from cannery.kernels.llvm.builder import Buffer, Builder, Span, Variable
 from cannery.kernels.llvm.launch import Launch
 from cannery.kernels.patterns.axes import AxisTable, axis_table, locate
+from cannery.kernels.patterns.prefetching import gains_by_prefetching, prefetch_beyond
 from cannery.kernels.values import FOLDS, Value, apply, constant, minimum
 from cannery.kernels.views import View, merge_axes
 from cannery.model.shapes import cdiv
@@ -42,6 +43,11 @@ def fold_columns(
         along=tuple(step != 0 for step in steps),
         fixed_width=width if width < _NARROW or (width % _NARROW == 0 and width * len(folds) <= _IN_REGISTERS) else 0,
         dense=tuple(stride != 0 for stride, _ in placed) if is_dense else (),
+        prefetched=tuple(
+            n
+            for n, each in enumerate(placed)
+            if each == (width, 1) and width >= _NARROW and gains_by_prefetching(terms, inputs)
+        ),
     )
 
 
@@ -60,6 +66,7 @@ def _fold_columns(
     along: tuple[bool, ...],
     fixed_width: int,
     dense: tuple[bool, ...],
+    prefetched: tuple[int, ...],
 ) -> None:
     count, dtypes = len(terms.dtypes), terms.result_dtypes
     identities = [identity_of(fold, dtype) for fold, dtype in zip(folds, dtypes, strict=True)]
@@ -74,6 +81,7 @@ def _fold_columns(
         size = minimum(width - tile * _TILE, _TILE)
 
         def step(totals: Sequence[Value], row: Value, span: Span, placed: _Placed = placed[:count]) -> list[Value]:
+            prefetch_beyond(span, (placed[n][0].at(row * placed[n][1]) for n in prefetched))
             loaded = [
                 each.at(row * stride)[span if moves else 0]
                 for (each, stride), moves in zip(placed, along, strict=False)

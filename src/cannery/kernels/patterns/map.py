@@ -6,15 +6,14 @@ from cannery.kernels.graphs import Graph
 from cannery.kernels.llvm.builder import Buffer, Builder, Span
 from cannery.kernels.llvm.launch import Argument, Launch
 from cannery.kernels.patterns.axes import AxisTable, axis_table, locate
+from cannery.kernels.patterns.prefetching import gains_by_prefetching, prefetch_beyond
 from cannery.kernels.patterns.runs import map_runs
 from cannery.kernels.patterns.tiles import STAGED_TILE, Access, cut_into_tiles
 from cannery.kernels.patterns.widths import lanes_for
 from cannery.kernels.values import Value, minimum
 from cannery.kernels.views import View
-from cannery.model.dtypes import HALVES
 
-_AHEAD_BYTES = 2048
-_BEYOND_THE_CACHES = 16 << 20
+_STRETCHED_AT_ONCE = 8
 
 
 def vector_map(graph: Graph, views: Sequence[View], streams: bool) -> Launch:
@@ -30,7 +29,7 @@ def _map_tiles(graph: Graph, views: Sequence[View], streams: bool) -> Launch:
     )
     operands: list[Argument] = []
     for position, (view, access) in enumerate(zip(views, accesses, strict=True)):
-        moves = tiles.moves(position, access) if access.is_staged else None
+        moves = tiles.moves(position, access) if access.has_moves else None
         moves_per_slab = 0 if moves is None else len(moves) // tiles.slabs
         operands.append((view, tiles.cut_strides[position], moves, moves_per_slab))
     tile_bytes = tiles.slabs * tiles.slab_size * sum(view.dtype.itemsize for view in views)
@@ -42,13 +41,8 @@ def _map_tiles(graph: Graph, views: Sequence[View], streams: bool) -> Launch:
         graph=graph,
         accesses=accesses,
         streams=streams and accesses[-1].kind == "flat",
-        prefetches=tiles.count * tile_bytes >= _BEYOND_THE_CACHES and _is_busy(graph, views),
+        prefetches=gains_by_prefetching(graph, views),
     )
-
-
-def _is_busy(graph: Graph, views: Sequence[View]) -> bool:
-    """A loop with this much to do keeps too few loads in flight by itself. A lighter one only loses by prefetching."""
-    return len(graph.nodes) > 2 or any(view.dtype in HALVES for view in views)
 
 
 class _Operand:
@@ -81,9 +75,19 @@ class _Operand:
         with self.k.when((offset != self._staged_offset.get()) | (slabs > self._staged_slabs.get())):
             self._staged_offset.set(offset)
             self._staged_slabs.set(slabs)
-            for start, span in self._each_move(slabs):
-                self._stage.bits[span] = source.bits[Span(start, span.lanes if self.access.kind == "copied" else 1)]
+            self._fill_stage(source.bits, slabs)
         return self._stage.__getitem__
+
+    def _fill_stage(self, source: Buffer, slabs: Value) -> None:
+        k, stage, run = self.k, self._stage.bits, self.access.run
+        if self.access.has_moves:
+            for start, span in self._each_move(slabs):
+                stage[span] = source[Span(start, span.lanes if self.access.kind == "copied" else 1)]
+            return
+        for span in k.spans(slabs, _STRETCHED_AT_ONCE):
+            column, lanes = source[span], span.lanes * run
+            rows = k.shuffle(column, column, (lane // run for lane in range(lanes))) if span.lanes > 1 else column
+            stage[Span(span.start * run, lanes)] = rows
 
     def target(self, offset: Value) -> Buffer:
         """Where to write the tile at `offset`."""
@@ -126,8 +130,7 @@ def _sweep_tiles(
         coming = [each.tensor.at(at) for each, at in placed[:input_count] if prefetches and each.access.kind == "flat"]
         targets = [operand.target(offset) for operand, offset in placed[input_count:]]
         for span in k.spans(slabs * slab_size, lanes, stream_to=targets[0] if streams else None, any_order=is_uniform):
-            for tensor in coming if span.lanes > 1 else ():
-                tensor.prefetch(span + _AHEAD_BYTES // tensor.dtype.itemsize)
+            prefetch_beyond(span, coming)
             results = graph(*(read(span) for read in readers))
             for target, result in zip(targets, results, strict=True):
                 target[span] = result

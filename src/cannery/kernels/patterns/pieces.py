@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from cannery.kernels.llvm.builder import CACHE_LINE, Buffer, Builder, Span
+from cannery.kernels.llvm.builder import Buffer, Builder
 from cannery.kernels.llvm.launch import Launch
 from cannery.kernels.patterns.axes import AxisTable, axis_table, bands
-from cannery.kernels.values import Value, minimum
+from cannery.kernels.patterns.moves import Moves
+from cannery.kernels.values import Value
 from cannery.kernels.views import View, merge_axes
 from cannery.model.shapes import cdiv
 
@@ -27,25 +28,13 @@ def copy_pieces(sources: Sequence[View], targets: Sequence[View]) -> Launch | No
         return None
     *outer, (rows, strides) = axes
     per_item = min(rows, cdiv(_ITEM_BYTES, sum(lengths) * itemsize))
-    moves = [min(1 << length.bit_length() - 1, CACHE_LINE // itemsize) for length in lengths]
     return Launch(
         _move_pieces,
         (tuple(views), strides, rows, per_item, tuple(lengths), axis_table(outer)),
         cdiv(rows, per_item) * math.prod(size for size, _ in outer),
         2 * per_item * sum(max(length * itemsize, 8) for length in lengths),
-        pieces=tuple(
-            (move, min(cdiv(length, move), 3), step)
-            for move, length, step in zip(moves, lengths, steps[::2], strict=True)
-        ),
+        pieces=tuple((Moves.of(length, itemsize), step) for length, step in zip(lengths, steps[::2], strict=True)),
     )
-
-
-def _starts(k: Builder, length: Value, move: int, count: int) -> Iterator[Value | int]:
-    """The last move overlaps the one before."""
-    if count > 2:
-        yield from (minimum(start, length - move) for start in k.range(0, length, move))
-    else:
-        yield from (0, length - move)[:count]
 
 
 def _move_pieces(
@@ -58,12 +47,12 @@ def _move_pieces(
     lengths: Sequence[Value],
     outer: AxisTable,
     *,
-    pieces: tuple[tuple[int, int, int], ...],
+    pieces: tuple[tuple[Moves, int], ...],
 ) -> None:
-    """Each piece has the width of its moves, their number (3 for any more) and its source's step."""
+    """Each piece has its moves, and its source's step: 0 for a constant."""
     for placed, band in bands(k, items, tensors, rows, per_item, outer):
-        for n, (length, (move, count, step)) in enumerate(zip(lengths, pieces, strict=True)):
+        for n, (length, (moves, step)) in enumerate(zip(lengths, pieces, strict=True)):
             for row in k.range(*band):
                 source, target = (placed[each].at(row * strides[each]) for each in (2 * n, 2 * n + 1))
-                for start in _starts(k, length, move, count):
-                    target[Span(start, move)] = source[Span(start, move) if step else 0]
+                for span in moves.spans(k, length):
+                    target[span] = source[span if step else 0]

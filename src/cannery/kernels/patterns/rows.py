@@ -11,6 +11,7 @@ from cannery.kernels.llvm.approximations import APPROXIMATIONS
 from cannery.kernels.llvm.builder import INDEX, Buffer, Builder, Span, Variable
 from cannery.kernels.llvm.launch import Launch
 from cannery.kernels.patterns.axes import AxisTable, axis_table, run_starts
+from cannery.kernels.patterns.prefetching import prefetch_beyond
 from cannery.kernels.values import FOLDS, Value, apply, constant, in_order, minimum, where
 from cannery.kernels.views import View, merge_axes
 from cannery.model.dtypes import DType
@@ -21,7 +22,6 @@ LONGEST_ROW = 1 << 15
 _WIDE = 32
 _BLOCK = 1024  # elements summed on their own before they join the row's total
 _UNROLLED = (8, 16, 32, 64)  # with no loop inside a row, the CPU works on several rows at once
-_AHEAD_BYTES = 4096
 _ITEM_ELEMENTS = 1 << 13
 
 
@@ -158,8 +158,7 @@ def _fold_pass(sweep: _Sweep, row: _Row, folds: Sequence[Value], kept: Sequence[
         for stage, value in zip(stages, values[len(folds) :], strict=True):
             stage.bits[span] = value.reinterpret(stage.bits.dtype)
         if span.lanes == _WIDE:
-            for buffer in coming:
-                buffer.prefetch(span + _AHEAD_BYTES // buffer.dtype.itemsize)
+            prefetch_beyond(span, coming)
         return values[: len(folds)]
 
     def add(totals: Sequence[Variable], values: Iterable[Value]) -> None:

@@ -7,9 +7,11 @@ from cannery.kernels.graphs import Graph
 from cannery.kernels.llvm.builder import CACHE_LINE, Buffer, Builder, Span
 from cannery.kernels.llvm.launch import Launch
 from cannery.kernels.patterns.axes import AxisTable, axis_table, run_starts
+from cannery.kernels.patterns.moves import Moves
+from cannery.kernels.patterns.prefetching import gains_by_prefetching, prefetch_beyond
 from cannery.kernels.patterns.tiles import SMALL_STRIDE, STAGED_TILE
 from cannery.kernels.patterns.widths import lanes_for
-from cannery.kernels.values import Value, minimum
+from cannery.kernels.values import Value
 from cannery.kernels.views import View, merge_axes
 from cannery.model.shapes import cdiv
 
@@ -26,10 +28,9 @@ def map_runs(graph: Graph, views: Sequence[View], streams: bool) -> Launch | Non
     if len(axes) < 2:
         return None
     *outer, (count, strides), (length, steps) = axes
-    is_long, is_short_move = (
-        _LONG_RUN <= length <= STAGED_TILE,
-        is_move and length < _LONG_RUN and count >= _FEWEST_RUNS,
-    )
+    is_long = _LONG_RUN <= length <= STAGED_TILE
+    repeats_a_row = strides[0] == 0 and views[-1].is_contiguous  # which tiles stage once, and then copy flat
+    is_short_move = is_move and length < _LONG_RUN and count >= _FEWEST_RUNS and not repeats_a_row
     if not (set(steps) <= {0, 1} and (is_long or is_short_move)):
         return None
     per_item, itemsize = min(count, cdiv(_ITEM_ELEMENTS, length)), views[-1].dtype.itemsize
@@ -41,9 +42,11 @@ def map_runs(graph: Graph, views: Sequence[View], streams: bool) -> Launch | Non
         per_item * max(length, 4) * sum(view.dtype.itemsize for view in views),
         graph=graph,
         along=tuple(step != 0 for step in steps),
-        move=0 if is_long else min(1 << length.bit_length() - 1, CACHE_LINE // itemsize),
-        is_one_move=not is_long and length * itemsize <= CACHE_LINE and length.bit_count() == 1,
+        moves=None if is_long else Moves.of(length, itemsize),
         alignment=alignment if streams and is_long and alignment >= 16 and views[-1].is_contiguous else 0,
+        prefetched=tuple(
+            n for n in range(len(graph.dtypes)) if views[n].is_contiguous and gains_by_prefetching(graph, views)
+        ),
     )
 
 
@@ -59,19 +62,17 @@ def _sweep_runs(
     *,
     graph: Graph,
     along: tuple[bool, ...],
-    move: int,
-    is_one_move: bool,
+    moves: Moves | None,
     alignment: int,
+    prefetched: tuple[int, ...],
 ) -> None:
     inputs = len(graph.dtypes)
     lanes = lanes_for(k, graph, tensors)
-    is_uniform = len({tensor.dtype for tensor, moves in zip(tensors, along, strict=True) if moves}) == 1
+    is_uniform = len({tensor.dtype for tensor, varies in zip(tensors, along, strict=True) if varies}) == 1
 
     def spans(target: Buffer) -> Iterator[Span]:
-        if is_one_move:
-            yield Span(0, move)
-        elif move:  # the last move overlaps the one before
-            yield from (Span(minimum(start, length - move), move) for start in k.range(0, length, move))
+        if moves is not None:
+            yield from moves.spans(k, length)
         else:
             yield from k.spans(
                 length,
@@ -85,6 +86,7 @@ def _sweep_runs(
     for placed in run_starts(k, items, tensors, strides, count, per_item, outer):
         constants = {position: placed[position][0] for position in range(inputs) if not along[position]}
         for span in spans(placed[-1]):
+            prefetch_beyond(span, (placed[n] for n in prefetched))
             results = graph(*(constants[n] if n in constants else placed[n][span] for n in range(inputs)))
             for target, result in zip(placed[inputs:], results, strict=True):
                 target[span] = result

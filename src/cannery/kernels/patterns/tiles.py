@@ -26,14 +26,19 @@ _MOVE_BYTES = 64
 class Access(NamedTuple):
     """How an operand lies within a tile. A staged one moves `run` elements at a time, copied or repeated.
 
-    For a strided one, `run` is the stride.
+    For a strided one, `run` is the stride. A stretched one is a column, each element of which fills a row of `run`.
     """
 
-    kind: Literal["flat", "constant", "strided", "copied", "repeated"]
+    kind: Literal["flat", "constant", "strided", "copied", "repeated", "stretched"]
     run: int = 1
 
     @property
     def is_staged(self) -> bool:
+        return self.has_moves or self.kind == "stretched"
+
+    @property
+    def has_moves(self) -> bool:
+        """Whether it is staged by a table."""
         return self.kind in ("copied", "repeated")
 
 
@@ -69,6 +74,8 @@ class Tiles:
         row, stride = axes[-1]
         if is_input and not self.inner_axes and abs(stride) <= SMALL_STRIDE:
             return Access("strided", stride)
+        if is_input and stride == 0 and row <= SMALL_STRIDE and [step for _, step in axes] == [1, 0]:
+            return Access("stretched", row)
         widest = _MOVE_BYTES // itemsize
         if stride == 0:  # repeats may run past the end of a row, since the next row then overwrites them
             return Access("repeated", min(widest, 1 << (row - 1).bit_length()))

@@ -1,0 +1,23 @@
+"""When and how far a loop asks for its inputs ahead of time."""
+
+from collections.abc import Iterable, Sequence
+
+from cannery.kernels.graphs import Graph
+from cannery.kernels.llvm.builder import Buffer, Span
+from cannery.kernels.views import View
+from cannery.model.dtypes import HALVES
+
+_AHEAD_BYTES = 3072
+_BEYOND_THE_CACHES = 16 << 20
+
+
+def gains_by_prefetching(graph: Graph, views: Sequence[View]) -> bool:
+    """A busy loop keeps too few loads in flight by itself. A lighter one, or one in the cache, only loses."""
+    is_busy = len(graph.nodes) > 2 or any(view.dtype in HALVES for view in views)
+    return is_busy and sum(view.nbytes for view in views) >= _BEYOND_THE_CACHES
+
+
+def prefetch_beyond(span: Span, tensors: Iterable[Buffer]) -> None:
+    """Ask for what lies some way past a span of each tensor."""
+    for tensor in tensors if span.lanes > 1 else ():
+        tensor.prefetch(span + _AHEAD_BYTES // tensor.dtype.itemsize)
