@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/has-cannery
 	$(BIN)/cannery golden examples/cases.csv -o data/
 
+# The workers share the cores, so no thread should spin. Files go in order, which starts the slow ones early.
 test: .venv/has-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # On the GPU if there is one; otherwise in Triton's interpreter and compiler. `make test` runs a part of this.
 test-gpu: .venv/has-dev
@@ -37,5 +38,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/has-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ .venv/has-cannery

@@ -6,6 +6,12 @@ import cannery
 from cannery import CanneryError, ops
 
 
+@pytest.fixture(autouse=True)
+def without_cannery_torch(monkeypatch):
+    """Other tests import it, after which some of these calls work in place of being refused."""
+    monkeypatch.setattr("cannery.runtime.functions._detours", [])
+
+
 @pytest.mark.parametrize("size", [0, 7, 3_000_000])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8, torch.bool, torch.complex64], ids=str)
 def test_torch_in_gives_torch_out(dtype, size):
@@ -53,7 +59,7 @@ def test_a_gradient_is_never_dropped_in_silence():
     with torch.no_grad():
         assert ops.add(weight, weight).tolist() == [2, 2, 2]
     with pytest.raises(CanneryError, match="Add: x1: needs a gradient"):
-        ops.add(weight, weight, out=torch.empty(3))
+        ops.add(weight, weight)
 
 
 def freed(offset=0, bytes_left=0, size=3):
