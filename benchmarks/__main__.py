@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks.comparing import report_comparing
 from benchmarks.processes import report_first_calls, report_golden, report_scaling
 
 # Makes glibc's malloc keep its memory, so that no peer pays for page faults.
@@ -112,6 +111,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the catalogue's ratios")
     options = parser.parse_args()
     os.environ.update(_AVX2 if options.avx2 else {})
+    sys.stdout.reconfigure(line_buffering=True)
     for part in set(options.parts) - set(_PARTS):
         parser.error(f"unknown part {part}")
     parts = options.parts or _PARTS
@@ -123,7 +123,8 @@ def main() -> None:
     if "golden" in parts:
         report_golden(options.add_cases, rounds=5)
     if "compare" in parts:
-        report_comparing(rounds=5)
+        # Apart, since later children would inherit this process's peak memory.
+        subprocess.run([sys.executable, "-m", "benchmarks.comparing"], check=True)
     if "first-call" in parts:
         report_first_calls(rounds=3)
     if "catalogue" in parts:

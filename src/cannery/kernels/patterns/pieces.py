@@ -27,6 +27,8 @@ def copy_pieces(sources: Sequence[View], targets: Sequence[View]) -> Launch | No
     if not axes or max(lengths) * itemsize > _LONGEST_BYTES or set(steps[::2]) - {0, 1} or set(steps[1::2]) != {1}:
         return None
     *outer, (rows, strides) = axes
+    if all(stride == view.shape[-1] for stride, view in zip(strides, views, strict=True)):
+        return None  # the rows of each lie end to end, so the pieces share no cache line
     per_item = min(rows, cdiv(_ITEM_BYTES, sum(lengths) * itemsize))
     return Launch(
         _move_pieces,

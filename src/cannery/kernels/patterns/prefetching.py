@@ -11,10 +11,15 @@ _AHEAD_BYTES = 3072
 _BEYOND_THE_CACHES = 16 << 20
 
 
+def is_busy(graph: Graph, views: Sequence[View]) -> bool:
+    """A busy loop keeps too few loads in flight by itself. A lighter one only loses by prefetching."""
+    has_extremes = any(node.primitive in ("max_of", "min_of") for node in graph.nodes)
+    return has_extremes or len(graph.nodes) > 2 or any(view.dtype in HALVES for view in views)
+
+
 def gains_by_prefetching(graph: Graph, views: Sequence[View]) -> bool:
-    """A busy loop keeps too few loads in flight by itself. A lighter one, or one in the cache, only loses."""
-    is_busy = len(graph.nodes) > 2 or any(view.dtype in HALVES for view in views)
-    return is_busy and sum(view.nbytes for view in views) >= _BEYOND_THE_CACHES
+    """Whether a loop is busy, and its tensors too large for the caches."""
+    return is_busy(graph, views) and sum(view.nbytes for view in views) >= _BEYOND_THE_CACHES
 
 
 def prefetch_beyond(span: Span, tensors: Iterable[Buffer]) -> None:

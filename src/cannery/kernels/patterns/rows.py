@@ -11,7 +11,7 @@ from cannery.kernels.llvm.approximations import APPROXIMATIONS
 from cannery.kernels.llvm.builder import INDEX, Buffer, Builder, Span, Variable
 from cannery.kernels.llvm.launch import Launch
 from cannery.kernels.patterns.axes import AxisTable, axis_table, run_starts
-from cannery.kernels.patterns.prefetching import prefetch_beyond
+from cannery.kernels.patterns.prefetching import is_busy, prefetch_beyond
 from cannery.kernels.values import FOLDS, Value, apply, constant, in_order, minimum, where
 from cannery.kernels.views import View, merge_axes
 from cannery.model.dtypes import DType
@@ -42,14 +42,17 @@ def fold_rows(graph: Graph, inputs: Sequence[View], outputs: Sequence[View]) -> 
         is_short=length < _WIDE,
         is_long=length > _BLOCK,
         fixed_length=length if length in _UNROLLED else 0,
+        prefetches=is_busy(graph, views),
     )
 
 
 class _Row:
     """The values of one row's formula, inside the kernel."""
 
-    def __init__(self, arguments: Sequence[Value], buffers: Sequence[Buffer], along: Sequence[bool]) -> None:
-        self.is_cached = False
+    def __init__(
+        self, arguments: Sequence[Value], buffers: Sequence[Buffer], along: Sequence[bool], *, prefetches: bool
+    ) -> None:
+        self.prefetches = prefetches
         self.known: list[tuple[Value, Value]] = []  # the same all along the row
         self.stored: list[tuple[Value, Buffer]] = []
         for argument, buffer, moves in zip(arguments, buffers, along, strict=False):
@@ -81,13 +84,14 @@ def _fold_rows(
     is_short: bool,
     is_long: bool,
     fixed_length: int,
+    prefetches: bool,
 ) -> None:
     arguments = placeholders(graph.dtypes)
     results = graph(*arguments)
     passes = folds_by_pass(results)
     sweep = _Unrolled(k, fixed_length) if fixed_length else _Sweep(k, length, is_short, is_long)
     for buffers in run_starts(k, items, tensors, row_strides, rows, rows_per_item, outer):
-        row = _Row(arguments, buffers, along)
+        row = _Row(arguments, buffers, along, prefetches=prefetches)
         for folds in passes:
             _fold_pass(sweep, row, folds, _worth_keeping(folds, results, row))
         targets = list(zip(results, buffers[len(arguments) :], along[len(arguments) :], strict=True))
@@ -150,7 +154,7 @@ def _fold_pass(sweep: _Sweep, row: _Row, folds: Sequence[Value], kept: Sequence[
     """Fold along the row, and leave the totals in `row.known`."""
     k = sweep.k
     stages = [k.local(value.dtype, LONGEST_ROW) for value in kept]
-    coming = [] if row.is_cached else [buffer for _, buffer in row.stored]
+    coming = [buffer for _, buffer in row.stored] if row.prefetches else []
     identities = [identity_of(fold.primitive, fold.dtype) for fold in folds]
 
     def terms(span: Span) -> Sequence[Value]:
@@ -192,4 +196,4 @@ def _fold_pass(sweep: _Sweep, row: _Row, folds: Sequence[Value], kept: Sequence[
         add(totals, [where(is_new, term, identity) for term, identity in zip(terms(span), identities, strict=True)])
     row.known += zip(folds, narrowed(totals, SHORTEST_ROW, 1), strict=True)
     row.stored += zip(kept, stages, strict=True)
-    row.is_cached = True
+    row.prefetches = False  # later passes find the row in the cache
