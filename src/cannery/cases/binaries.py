@@ -11,7 +11,7 @@ from cannery.cases.rows import Row, in_column
 from cannery.cases.tensor_files import is_npy, read_tensor
 from cannery.model.dtypes import Array, DType, as_dtype
 from cannery.model.errors import CanneryError, DataError, about, brief, counted
-from cannery.model.shapes import Shape
+from cannery.model.shapes import Shape, squeezed
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.arrays import library_of
 from cannery.runtime.structure import Held, leaves, members, members_or_gap
@@ -44,10 +44,6 @@ def named_files(row: Row, header: str, ports: list[Held[Any]]) -> list[Path | No
             wanted = counted(len(slots), "tensor")
             raise CanneryError(f"has {len(entries)} entries for {wanted}; give a path or None for each")
     return [row.path.parent / entry if entry else None for entry in entries]
-
-
-def squeezed(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size != 1)
 
 
 def is_laid_out_as(shape: Shape, spec: TensorSpec) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cannery.cases.arguments import by_port, sort_attrs, stray_warning
-from cannery.cases.binaries import INPUT_FILES, read_binary, squeezed
+from cannery.cases.binaries import INPUT_FILES, read_binary
 from cannery.cases.case import Case, Input, parse_case
 from cannery.cases.draw import draw
 from cannery.cases.ranges import stored
@@ -18,6 +18,7 @@ from cannery.model.dtypes import INTEGERS, Array
 from cannery.model.errors import AttrError, CanneryError, DataError, DTypeError, FormatError, ShapeError, about
 from cannery.model.formats import Format, Tag
 from cannery.model.registry import Operator, find_operator
+from cannery.model.shapes import squeezed
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.inference import Inference, Tags, infer_call
 from cannery.runtime.layouts import blocked_shape

@@ -66,6 +66,11 @@ def _as_size(size: Any) -> Any:
     return int(size) if isinstance(size, numbers.Integral) else size
 
 
+def squeezed(shape: Shape) -> Shape:
+    """Without its axes of length 1."""
+    return tuple(size for size in shape if size != 1)
+
+
 def is_known(shape: Shape) -> bool:
     """Whether the rank and every size are known."""
     return all(size >= 0 for size in shape)

@@ -81,7 +81,7 @@ def plan_on_gpu(
             spec = TensorSpec(each.shape, each.dtype, tag.format, value, tag.plain_shape)
             return program.argument(spec, None if name in by_value else each.stride())
 
-        views = map_ports(declare, {name: (tensors | values)[name] for name in given})
+        views = map_ports(declare, given | tensors | values)  # `given` sets the order
         hook = operator.hooks.gpu_kernel or operator.hooks.kernel
         plan = build_plan(operator, program, views, attrs, settings, hook, program.allocator)
         return _GpuPlan(**vars(plan), constants=map_ports(lambda _, array: program.upload(array), values))
@@ -90,7 +90,7 @@ def plan_on_gpu(
     spelt = [[(each.dtype, each.shape, each.tobytes()) for each in members(values[name])] for name in sorted(values)]
     plan = kept_plan(operator, (device, settings, *map(tuple, layouts + spelt)), attrs, make)
     assert isinstance(plan, _GpuPlan)
-    return plan, {name: (tensors | plan.constants)[name] for name in given}
+    return plan, given | tensors | plan.constants
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from cannery.cases.comparing.standards import Standard, Tolerance
 from cannery.cases.comparing.statistical_rules import CrossCheck
 from cannery.model.dtypes import DType
 from cannery.model.errors import DataError
-from cannery.model.shapes import Shape
+from cannery.model.shapes import Shape, squeezed
 
 _TOO_LAX = "the golden is so near 0 that an output of zeros would pass too; try stat_rel_err or a limit in ULPs"
 
@@ -71,7 +71,7 @@ def _wrong_size(role: str, source: Source, shape: Shape) -> str:
 
 def _is_same_shape(*sources: Source) -> bool:
     """Axes of length 1 make no difference, and flat data fits any shape."""
-    first, second = ([size for size in source.tensor_shape if size != 1] for source in sources)
+    first, second = (squeezed(source.tensor_shape) for source in sources)
     return first == second or min(len(first), len(second)) <= 1
 
 

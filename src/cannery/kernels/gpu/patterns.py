@@ -22,7 +22,6 @@ _TILE = 2048
 _ROW_IN_REGISTERS = 8192
 _ACROSS = 64  # a side of a tile in which some operand runs down the columns
 _ELEMENTS_PER_WARP = 512
-_BOOL_FOLDS = {"sum_of": "max_of", "product_of": "min_of"}  # Triton would add them as numbers
 
 _HEADER = """
 @triton.jit
@@ -169,8 +168,7 @@ class _Accumulator:
     """One partial result for each lane of the tile. They meet in a tree at the end."""
 
     def __init__(self, code: Emitter, fold: Value) -> None:
-        self._code, self._dtype = code, fold.dtype
-        self._fold = (_BOOL_FOLDS if fold.dtype is DType.bool else {}).get(fold.primitive, fold.primitive)
+        self._code, self._dtype, self._fold = code, fold.dtype, fold.primitive
         self._identity = self._carried(identity_of(self._fold, fold.dtype))
         self._name = code.variable(f"tl.broadcast_to({code.lower(self._identity)}, (HEIGHT, WIDTH))")
 
