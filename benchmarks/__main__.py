@@ -10,16 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.processes import report_first_calls, report_golden, report_scaling
+from benchmarks.timing import WARM_ALLOCATOR
 
-# Makes glibc's malloc keep its memory, so that no peer pays for page faults.
-_WARM = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 _AVX2 = {
     "CANNERY_CPU": "haswell",
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
-_PARTS = ("core", "training", "golden", "compare", "first-call", "catalogue", "scaling")
+_PARTS = ("core", "models", "training", "golden", "compare", "first-call", "catalogue", "scaling")
 _DTYPES = ("float32", "float16", "bfloat16")
 _PEERS = ("eager", "compile", "numpy")
 
@@ -45,13 +44,13 @@ def _missed(cell: dict[str, Any]) -> str:
 def _report_training(arguments: list[str]) -> None:
     print("\n| Work | Ours, ms | torch eager | torch.compile | Bare all_to_all | Target missed |")
     print("|---|--:|--:|--:|--:|---|")
-    for cell in _measure("training", arguments, _WARM) + _measure("dispatch", [], _WARM):
+    for cell in _measure("training", arguments, WARM_ALLOCATOR) + _measure("dispatch", [], WARM_ALLOCATOR):
         ratios = " | ".join(_shown(_ratio(cell, peer)) for peer in ("eager", "compile", "all_to_all"))
         print(f"| {cell['name']} | {cell['times']['ours'] * 1e3:.3g} | {ratios} | {_missed(cell)} |")
 
 
 def _report_core(arguments: list[str]) -> None:
-    warm, default = _measure("core", arguments, _WARM), _measure("core", arguments, {})
+    warm, default = _measure("core", arguments, WARM_ALLOCATOR), _measure("core", arguments, {})
     print("Each pair is against a warm allocator / the default one.\n")
     print("| Work | Ours, ms | torch eager | torch.compile | NumPy | Copy | Target missed |")
     print("|---|--:|--:|--:|--:|--:|---|")
@@ -68,7 +67,7 @@ def _report_core(arguments: list[str]) -> None:
 
 
 def _report_catalogue(arguments: list[str], *, every_cell: bool, chart: Path | None) -> None:
-    cells = _measure("catalogue", arguments, _WARM)
+    cells = _measure("catalogue", arguments, WARM_ALLOCATOR)
     for cell in cells:
         cell["ratio"] = _ratio(cell, "eager")
     print("\nThe catalogue, against torch eager with a warm allocator.\n")
@@ -118,6 +117,8 @@ def main() -> None:
     arguments = ["--only", options.only, *["--no-compile"] * options.no_compile]
     if "core" in parts:
         _report_core(arguments)
+    if "models" in parts:
+        subprocess.run([sys.executable, "-m", "benchmarks.models", *arguments], check=True)
     if "training" in parts:
         _report_training(arguments)
     if "golden" in parts:

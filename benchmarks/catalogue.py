@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 
 import cannery
+from benchmarks.agreement import check_agreement
 from benchmarks.copies import copies
 from benchmarks.timing import best_times
 from cannery.cases.generating.samples import sample_call
@@ -41,18 +43,6 @@ def _columns(operator: cannery.Operator) -> dict[str, Column]:
     return found or {str(next(iter(operator.columns()[0].inputs.values()))[0]): operator.columns()[0]}
 
 
-def _results(result: object) -> list[torch.Tensor]:
-    return [each for item in result for each in _results(item)] if isinstance(result, tuple | list) else [result]
-
-
-def _check(ours: object, theirs: object) -> None:
-    """A time means nothing unless the result is the peer's. Loosely, since torch rounds 16 bits at every step."""
-    for a, b in zip(_results(ours), _results(theirs), strict=True):
-        a, b = a.flatten()[:100_000].double(), b.flatten()[:100_000].double()
-        scale = b.nan_to_num(0, 0, 0).abs().mean().item()
-        assert a.isclose(b, 0.05, 0.05 * scale, equal_nan=True).double().mean() > 0.9, (a[:5], b[:5])
-
-
 @functools.cache
 def _copy_time(megabytes: int) -> float:
     return best_times({"copy": copies(megabytes << 20)[0]}, rounds=5)["copy"]
@@ -73,8 +63,10 @@ def contenders(name: str, column: Column, shape: tuple[int, ...], axis: int) -> 
     formats = {"formats": call.formats} if call.formats else {}
     ours = functools.partial(getattr(cannery.ops, operator.function_name), *tensors.values(), **attrs, **formats)
     theirs = functools.partial(compute, *arguments.values(), **wanted)
-    _check(results := ours(), theirs())
-    return {"ours": ours, "eager": theirs}, sum(tensor.nbytes for tensor in flatten(tensors) + _results(results))
+    check_agreement(results := ours(), theirs())
+    return {"ours": ours, "eager": theirs}, sum(
+        tensor.nbytes for tensor in flatten(tensors) + tree_leaves(results) if tensor is not None
+    )
 
 
 def measure(name: str, column: Column, shape: tuple[int, ...], axis: int, rounds: int) -> dict[str, float]:

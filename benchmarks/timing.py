@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Mapping
 
+# Makes glibc's malloc keep its memory, so that no peer pays for page faults.
+WARM_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 _SAMPLE_SECONDS = 0.01
 _SLOW_SECONDS = 0.15
 

@@ -8,6 +8,7 @@ from ml_dtypes import bfloat16
 
 import cannery
 from cannery import FLOATS, ops
+from cannery.cases.generating.samples import sample_call
 from cannery.primitives import exp, index_along, log, max_of, mean_of, sum_of
 from tests.support import run_python
 
@@ -126,6 +127,73 @@ def test_a_formula_that_does_not_fit_its_signature_is_refused(signature, over, f
 def test_a_numpy_body_may_return_an_input_that_it_also_overwrites(dtype):
     cannery.arraywise("Mine", "a: T[n] -> a: T[n], old: T[n]", [dtype])(lambda a: (a + 1, a))
     assert [each.tolist() for each in run(np.array([1, 2], dtype))] == [[2, 3], [1, 2]]
+
+
+@pytest.mark.parametrize("declare", [cannery.elementwise, cannery.arraywise])
+def test_an_optional_output_is_absent_when_its_condition_fails(declare):
+    @declare(
+        "Mine",
+        "x: T[n], z?: T[n] -> y: T[n], z?: T[n], total?: T[n], half?: T[n]",
+        FLOATS,
+        only_if={"total": "z", "half": "halves"},
+    )
+    def body(x, z, *, halves=False):
+        return (-x, None, None, x / 2) if z is None else (-x, z * 2, x + z, x / 2)
+
+    def listed(*inputs, **attrs):
+        return [each if each is None else each.tolist() for each in ops.Mine(*inputs, **attrs)]
+
+    assert listed(np.array([4.0])) == [[-4], None, None, None]
+    assert listed(np.array([4.0]), np.array([1.0]), halves=True) == [[-4], [2], [5], [2]]
+
+
+def test_an_optional_output_is_absent_with_the_input_that_gives_its_size():
+    cannery.arraywise("Mine", "x: T[n], z?: T[m] -> y: T[n], w?: T[m]", FLOATS)(lambda x, z: (x, z))
+    assert ops.Mine(X[0, 0])[1] is None
+    assert run(X[0, 0], np.ones(2))[1].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("size", "body", "message"), [("?", lambda x: x * 1j, "complex"), ("n", lambda x: None, "nothing")]
+)
+def test_a_numpy_body_that_would_lose_a_result_is_refused(size, body, message):
+    cannery.arraywise("Mine", f"x: T[n] -> y: T[{size}]", FLOATS)(body)
+    with pytest.raises(cannery.DefinitionError, match=f"gives y {message}"):
+        run(X[0, 0])
+
+
+def test_a_formula_that_would_lose_an_imaginary_part_is_refused():
+    cannery.elementwise("Mine", "x: complex64 -> y: float32", [("complex64", "float32")])(lambda x: x * x)
+    with pytest.raises(cannery.DefinitionError, match="gives y complex numbers"):
+        run(np.ones(2, "complex64"))
+
+
+def test_a_step_whose_folded_output_still_varies_is_refused():
+    cannery.operator("Mine", "x: T[m, n] -> y: T[m]", FLOATS)(
+        lambda program, x, y: program.reduce(lambda x: x - max_of(x), [x], [y], [1])
+    )
+    with pytest.raises(cannery.DefinitionError, match="still varies"):
+        run(X[0])
+
+
+@pytest.mark.parametrize(
+    ("declare", "signature", "options"),
+    [
+        (cannery.arraywise, "x: T[*a, n @ i, *b], z: T[*c, n @ j, *d] -> y: T[n]", {"attrs": {"i": 0, "j": int}}),
+        (cannery.arraywise, "x: T[*a, n @ i, *b], z: T[*c, n @ i, *d] -> y: T[n]", {"attrs": {"i": 0}}),
+        (cannery.arraywise, "x: T[*a, n @ i, *b] -> y: T[n]", {"attrs": {"i": 2}, "domain": {"i": [2, -3]}}),
+        (cannery.rowwise, "x: T -> y: T", {"over": 2}),
+        (cannery.arraywise, "x: T[n] -> y: T[n]", {"attrs": {"table": np.ndarray}}),
+        (cannery.elementwise, "x: T, z: T -> x: T", {}),
+    ],
+)
+def test_the_derived_sampler_draws_valid_calls(declare, signature, options):
+    declare("Mine", signature, ["float32"], **options)(lambda *inputs, **attrs: inputs[0])
+    operator = cannery.operators()["Mine"]
+    for seed, shape in enumerate([(5,), (2, 3), (2, 3, 4, 5)] * 8):
+        call = sample_call(operator, operator.columns()[0], shape, seed)
+        assert cannery.infer("Mine", call.inputs, call.attrs)
+        assert all(call.attrs[name] in values for name, values in options.get("domain", {}).items())
 
 
 def test_over_must_name_something():

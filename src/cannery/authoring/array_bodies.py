@@ -9,10 +9,12 @@ from cannery.kernels.numpy_evaluator import convert
 from cannery.kernels.program import Program
 from cannery.kernels.values import compute_dtype
 from cannery.kernels.views import View
-from cannery.model.dtypes import COMPLEX, Array, as_dtype
+from cannery.model.dtypes import Array, as_dtype
 from cannery.model.errors import DefinitionError
 from cannery.model.registry import Hook, HookOptions, call_hook
-from cannery.runtime.structure import ByPort, Held, flatten, map_ports, members, unflatten
+from cannery.model.tensor_spec import TensorSpec
+from cannery.runtime.data_sized import as_declared
+from cannery.runtime.structure import ByPort, Held, flatten, map_ports, unflatten
 
 
 def array_hooks(declaration: Declaration, body: Hook) -> HookOptions:
@@ -24,25 +26,22 @@ def array_hooks(declaration: Declaration, body: Hook) -> HookOptions:
         with np.errstate(all="ignore"):
             results = call_hook(body, [*widened.values()], attrs)
         results = [results] if len(outputs) == 1 else results
-        if (
-            not isinstance(results, tuple | list)
-            or len(results) != len(outputs)
-            or any(each is None for each in results)
-        ):
+        if not isinstance(results, tuple | list) or len(results) != len(outputs):
             raise DefinitionError(f"its body must return one result for each of {', '.join(outputs)}")
         return {
-            name: [*map(np.asarray, result)] if port.is_dynamic else np.asarray(result)
+            name: None if result is None else [*map(np.asarray, result)] if port.is_dynamic else np.asarray(result)
             for (name, port), result in zip(outputs.items(), results, strict=True)
         }
 
     def kernel(program: Program, *views: Held[View], **attrs: Any) -> None:
         sources, targets = declaration.sources_and_targets(views)
-        count = len(flatten(sources))
+        count, declared = len(flatten(sources)), map_ports(lambda _, view: TensorSpec(view.shape, view.dtype), targets)
 
         def step(*arrays: Array) -> None:
             results = compute(*unflatten(arrays, sources).values(), **attrs)
-            for name, held in unflatten(arrays[count:], targets).items():
-                _store(name, members(results[name]), members(held))
+            rounded = [array for name, held in declared.items() for array in as_declared(name, results[name], held)]
+            for target, array in zip(arrays[count:], rounded, strict=True):
+                target[...] = array
 
         program.raw_numpy(step, flatten(sources), flatten(targets))
 
@@ -53,15 +52,3 @@ def _widened(array: Array) -> Array:
     """Always in new memory, so that the body may change it or return it."""
     wide = convert(array, compute_dtype(as_dtype(array.dtype), reference=True))
     return wide.copy() if np.may_share_memory(wide, array) or not wide.flags.writeable else wide
-
-
-def _store(name: str, results: list[Array], targets: list[Array]) -> None:
-    found, wanted = ([each.shape for each in arrays] for arrays in (results, targets))
-    if found != wanted:
-        raise DefinitionError(
-            f"its body gives {name} the shape {str(found)[1:-1]}, not the {str(wanted)[1:-1]} declared"
-        )
-    for result, target in zip(results, targets, strict=True):
-        if result.dtype.kind == "c" and as_dtype(target.dtype) not in COMPLEX:
-            raise DefinitionError(f"its body gives {name} complex numbers, but that is {as_dtype(target.dtype)}")
-        target[...] = convert(result, as_dtype(target.dtype))

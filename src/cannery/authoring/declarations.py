@@ -8,7 +8,7 @@ from typing import Any
 
 from cannery.authoring.axes import Axes
 from cannery.authoring.definitions import Attribute, DTypes, attributes_of, definition_of
-from cannery.authoring.signatures import Signature
+from cannery.authoring.signatures import OPEN, PortForm, Signature
 from cannery.kernels.views import View
 from cannery.model.attrs import AttrType
 from cannery.model.errors import AttrError, CanneryError, DefinitionError, FormatError, ShapeError, brief, suggestion
@@ -43,12 +43,13 @@ def checked_count(attr: str, count: int, least: int = 1) -> int:
 
 @dataclass
 class Declaration:
-    """`checks` are hooks that may refuse a call, once it fits the signature."""
+    """`checks` are hooks that may refuse a call, once it fits the signature. `only_if` is the decorators'."""
 
     signature: Signature
     attributes: Mapping[str, Attribute]
     definition: OpDef
     checks: list[Hook] = field(default_factory=list)
+    only_if: Mapping[str, str | Hook] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -119,7 +120,7 @@ class Declaration:
         """A kernel's views by port. An output that is written in place is among both."""
         inputs, outputs = self.definition.inputs, self.definition.outputs
         sources, fresh = dict(zip(inputs, views, strict=False)), iter(views[len(inputs) :])
-        return sources, {name: sources.get(name) or next(fresh) for name in outputs}
+        return sources, {name: sources[name] if name in sources else next(fresh) for name in outputs}
 
     def check_same_blocking(self, *specs: Held[TensorSpec]) -> None:
         """Elements pair up by position, which means nothing between a blocked layout and another one."""
@@ -173,9 +174,24 @@ class Declaration:
             raise ShapeError(f"{names} must be lists of one length, not of {' and '.join(map(str, sorted(lengths)))}")
         return [[held[n] if isinstance(held, list) else held for held in tensors] for n in range(max(lengths))]
 
-    def _shapes(self, specs: Sequence[Held[TensorSpec]], attrs: Mapping[str, Any]) -> list[Shape]:
+    def _shapes(self, specs: Sequence[Held[TensorSpec]], attrs: Mapping[str, Any]) -> list[Shape | None]:
         axes = self._checked(specs, attrs)
-        return [axes.shape_of(port.patterns[0]) for port in self.signature.outputs]
+        return [
+            axes.shape_of(port.patterns[0]) if "?" not in port.marks or self._is_given(port, specs, attrs) else None
+            for port in self.signature.outputs
+        ]
+
+    def _is_given(self, output: PortForm, specs: Sequence[Held[TensorSpec]], attrs: Mapping[str, Any]) -> bool:
+        """Whether a call has an optional output. It has none whose memory or sizes are those of an absent input."""
+        given = {port.name: held is not None for port, held in zip(self.signature.inputs, specs, strict=True)}
+        names = {name for port in self.signature.inputs if given[port.name] for name in (port.name, *port.names)}
+        if not (given.get(output.name, True) and {*output.names} <= {*names, *self.attributes, OPEN}):
+            return False
+        if (condition := self.only_if.get(output.name)) is None:
+            return True
+        return bool(
+            call_hook(condition, specs, attrs) if callable(condition) else (self.attrs_in(attrs) | given)[condition]
+        )
 
     def _checked(self, specs: Sequence[Held[TensorSpec]], attrs: Mapping[str, Any]) -> Axes:
         for name, value in self.attrs_in(attrs).items():

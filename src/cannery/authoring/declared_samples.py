@@ -1,11 +1,14 @@
 """The sampler that a declaration implies: a valid call around any shape."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from cannery.authoring.axes import evaluate, solve
 from cannery.authoring.declarations import Declaration
-from cannery.authoring.sampling import Drawn, Fixed, Sample, Sampled, Sampler
+from cannery.authoring.sampling import Drawn, Fixed, Sample, Sampled, Sampler, sample_attrs
 from cannery.authoring.signatures import Pattern, PortForm, Term
 from cannery.model.attrs import AttrType
 from cannery.model.dtypes import INTEGERS
@@ -16,17 +19,19 @@ Domain: TypeAlias = tuple[float, float] | Mapping[str, tuple[float, float] | lis
 
 _LONG_LIST = 18
 _PLAIN_VALUES: dict[str, tuple[object, ...]] = {
-    AttrType.BOOL: (False, True),
     AttrType.INT: (1, 2, 0, -1),
-    AttrType.FLOAT: (0.5, 0.25, -1.5, 3.0),
     AttrType.STR: ("",),
+    AttrType.TENSOR: (np.ones(1, np.float32),),
 }
+_ANY_VALUE_IS_VALID = {AttrType.BOOL: bool, AttrType.FLOAT: float}
 
 
 def sample_of(declaration: Declaration, domain: Domain, over: Sequence[object], sampler: Sampler) -> Sample:
     """`over` are the axes that the operator folds, among which an attribute's name may be."""
     inputs = declaration.signature.inputs
     by_name = domain if isinstance(domain, Mapping) else dict.fromkeys((port.name for port in inputs), domain)
+    if numbered := [max(axis + 1, -axis) for axis in over if isinstance(axis, int)]:
+        sampler = replace(sampler, shape=sampler.with_rank(max(numbered)))
     return _Choices(declaration, by_name, over, sampler).sample()
 
 
@@ -45,6 +50,7 @@ class _Choices:
 
     def sample(self) -> Sample:
         inputs, names = self._signature.inputs, {name for term in self._signature.terms for name in term.names}
+        names |= {term.anchor for term in self._signature.terms if term.anchor in self._domain}
         for name in self._attributes:
             is_chosen = self._attributes[name].default is not None or name in self._domain
             if name in names and is_chosen and name not in self._values:
@@ -53,32 +59,44 @@ class _Choices:
         exact = [port for port in exact if not port.patterns[0].is_one_element]
         if exact:
             for pattern in max(exact, key=lambda port: len(port.terms)).patterns:
-                self._lay_out(pattern)
+                self._shape = self._lay_out(pattern)
         tensors = {port.name: self._input(port) for port in inputs if "!" not in port.marks}
         attrs = {
             name: self._values[name] if name in self._values else self._attribute(name) for name in self._attributes
         }
         return Sample([tensors[port.name] if port.name in tensors else self._constant(port) for port in inputs], attrs)
 
-    def _lay_out(self, pattern: Pattern) -> None:
-        """Give the wanted shape to the main tensor, or the nearest that it can have."""
-        sampler, terms = self._sampler, pattern.terms
-        groups = [index for index, term in enumerate(terms) if term.is_group]
-        singles = len(terms) - len(groups)
+    def _lay_out(self, pattern: Pattern) -> Shape:
+        """Give the wanted shape to a tensor, or the nearest that it can have."""
+        sampler, terms, widths = self._sampler, pattern.terms, self._settled_widths(pattern.terms)
+        groups = [index for index in range(len(terms)) if index not in widths]
         are_adjacent = len(groups) > 1 and groups[1] == groups[0] + 1
-        least = singles + are_adjacent
-        self._shape = shape = sampler.with_rank(least, 8 if groups else least) if terms else ()
-        widths = [spare := len(shape) - singles]
+        least = sum(widths.values()) + (are_adjacent or any(terms[index].anchor for index in groups))
+        shape = sampler.with_rank(least, 8 if groups else least) if least or groups else ()
+        first = spare = len(shape) - sum(widths.values())
         if len(groups) > 1:  # an axis parts them: the one between, or else the first of the second
             first = sampler.axis(spare + (not are_adjacent)) % (spare + (not are_adjacent))
-            widths = [first, spare - first, *[0] * len(groups)]
+        widths |= dict(zip(groups, [first, spare - first, *[0] * len(groups)], strict=False))
         position = 0
-        for term in terms:
-            width = widths.pop(0) if term.is_group else 1
-            if term.anchor is not None:
+        for index, term in enumerate(terms):
+            if term.anchor is not None and term.anchor not in self._values:
                 self._values[term.anchor] = position - sampler.choice(len(shape), 0)
-            self._fit(term, shape[position : position + width])
-            position += width
+            self._fit(term, shape[position : position + widths[index]])
+            position += widths[index]
+        return shape
+
+    def _settled_widths(self, terms: Sequence[Term]) -> dict[int, int]:
+        """By position, how many axes those terms have that the choices so far leave no freedom."""
+        widths = {index: 1 for index, term in enumerate(terms) if not term.is_group}
+        for index, term in enumerate(terms):
+            if term.is_group and term.names and term.names[0] in self._values:
+                widths[index] = len(self._values[term.names[0]])
+        for index, term in enumerate(terms):
+            if (axis := self._values.get(term.anchor or "")) is not None:
+                stretch = range(index) if axis >= 0 else range(index, len(terms))
+                for other in (other for other in stretch if other not in widths):
+                    widths[other] = max(abs(axis) - sum(widths.get(each, 0) for each in stretch), 0)
+        return widths
 
     def _fit(self, term: Term, sizes: Shape) -> None:
         for name in (name for name in term.names if name not in self._values):
@@ -88,16 +106,19 @@ class _Choices:
                 others = {other: self._values.get(other, 1) for other in term.names}
                 self._values[name] = max(solve(term, name, sizes[0], others) or 0, 0) if term.is_solvable else sizes[0]
 
-    def _sizes(self, pattern: Pattern) -> Shape:
+    def _sizes(self, port: PortForm, pattern: Pattern) -> Shape:
         if pattern.is_one_element:
             return self._sampler.choice((1,), (), (1, 1))
+        for anchored in (each for each in port.patterns if any(term.anchor for term in each.terms)):
+            self._lay_out(anchored)
         for name in (name for term in pattern.terms for name in term.names if name not in self._values):
             is_group = name in self._signature.groups
             self._values[name] = self._shape if is_group else self._sampler.integer(1, 5, typical=4)
         parts = (evaluate(term.tree, self._values) for term in pattern.terms)
         shape = tuple(size for part in parts for size in (part if isinstance(part, tuple) else (part,)))
         is_alone = sum(bool(port.patterns) for port in self._signature.inputs) == 1 and not self._length
-        return self._sampler.broadcastable(shape) if pattern.broadcasts and not is_alone else shape
+        is_whole = is_alone or any(output.name == port.name for output in self._signature.outputs)
+        return self._sampler.broadcastable(shape) if pattern.broadcasts and not is_whole else shape
 
     def _input(self, port: PortForm) -> Sampled | list[Sampled] | None:
         if "?" in port.marks and self._sampler.choice(True, False):
@@ -115,7 +136,7 @@ class _Choices:
 
     def _tensor(self, port: PortForm) -> Sampled:
         patterns = port.patterns if port.is_choice else port.patterns[:1]
-        shape = self._sizes(self._sampler.choice(*patterns)) if patterns else self._shape
+        shape = self._sizes(port, self._sampler.choice(*patterns)) if patterns else self._shape
         match self._domain.get(port.name):
             case tuple([low, high]):
                 return Drawn(shape, low, high)
@@ -135,12 +156,12 @@ class _Choices:
             return default
         if options := self._domain.get(name) or sorted(choices, key=lambda each: each != default):
             return sampler.choice(*options)
+        if kind in _ANY_VALUE_IS_VALID:
+            return sample_attrs(sampler, {name: _ANY_VALUE_IS_VALID[kind] if default is None else default})[name]
+        if default is not None:
+            return sampler.choice(default)  # the only value that is known to be valid
         plain = _PLAIN_VALUES.get(kind, ([], [1], [0]))
         is_size = any(name in term.names for term in self._signature.terms)
-        if default is None and (is_size or any(port.count == name for port in self._signature.outputs)):
-            return sampler.choice(*plain[:2])
-        if default is None:
-            return sampler.choice(*plain)
-        # Any bool or float is valid. Of the rest, only the default is known to be.
-        others = plain[1:] if kind == AttrType.FLOAT else [not default] if kind == AttrType.BOOL else []
-        return sampler.choice(default, *others)
+        return sampler.choice(
+            *plain[:2] if is_size or any(port.count == name for port in self._signature.outputs) else plain
+        )

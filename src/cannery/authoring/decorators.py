@@ -31,12 +31,14 @@ class Options(HookOptions, total=False):
     `attrs` lists the attributes in place of the body's parameters, each with its default or type. `check` is a hook
     that may refuse a call which fits the signature; by the keyword `sizes` it gets those of the named axes. `domain`
     keeps generated cases to what is valid or usual: by input a range or a list of values, and by attribute a list of
-    values. A bare range is that of every input.
+    values. A bare range is that of every input. `only_if` says, for an optional output, which calls have it: those
+    with the named input, those in which the named attribute is true, or those for which a hook says so.
     """
 
     attrs: Mapping[str, object] | None
     check: Hook
     domain: Domain
+    only_if: Mapping[str, str | Hook]
 
 
 def operator(
@@ -128,6 +130,8 @@ def _declarer(
         with declaring(name, body):
             declaration = Declaration.of(name, signature_of(body), dtypes, body, attrs)
             declaration.checks += filter(None, [check])
+            declaration.only_if = given.pop("only_if", {})
+            _check_conditions(declaration, has_shape_rule="shape" in given)
             hooks = hooks_of(declaration, body)
             if (hooks | given).get("pointwise"):
                 declaration.checks.append(declaration.check_same_blocking)
@@ -148,3 +152,14 @@ def _declarer(
         return body
 
     return declare
+
+
+def _check_conditions(declaration: Declaration, *, has_shape_rule: bool) -> None:
+    definition = declaration.definition
+    for output, condition in declaration.only_if.items():
+        if has_shape_rule:
+            raise DefinitionError("with a `shape=` hook there is no only_if: the hook gives None for an absent output")
+        if output not in definition.outputs or not definition.outputs[output].is_optional:
+            raise DefinitionError(f"only_if names {output}, which is no optional output")
+        if isinstance(condition, str) and condition not in (*definition.inputs, *declaration.attributes):
+            raise DefinitionError(f"only_if names {condition}, which is no input or attribute")

@@ -6,16 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from cannery.authoring.axes import Axes
 from cannery.authoring.declarations import Declaration
 from cannery.authoring.definitions import STORED
 from cannery.authoring.signatures import LEADING, PortForm, Term
 from cannery.kernels.program import Program
-from cannery.kernels.values import FOLDS, Value
+from cannery.kernels.values import Value
 from cannery.kernels.views import View
 from cannery.model.attrs import AttrType
+from cannery.model.dtypes import COMPLEX
 from cannery.model.errors import AttrError, DefinitionError, ShapeError
 from cannery.model.names import python_name
 from cannery.model.registry import Hook, HookOptions
@@ -127,42 +126,29 @@ class FormulaBody:
         offered = {**attrs, STORED: sources[0].dtype} if sources else attrs
         wanted = self._wanted(offered)
         floats = {name: value for name, value in wanted.items() if isinstance(value, float)}
+        targets = [view for view in outputs if view is not None]
         if self.by_parts:
-            sources, outputs = ([view.real_parts() for view in views] for views in (sources, outputs))
-
-        folded, rank = self._folded(inputs, axes, attrs), axes.frame()[0]
-        sizes = [[((1,) * rank + view.shape)[axis - rank] for axis in folded] for view in sources]
-        full_size = math.prod(np.broadcast_shapes(*(view.shape for view in sources)))
+            sources, targets = ([view.real_parts() for view in views] for views in (sources, targets))
 
         def with_attrs(*values: Value) -> Any:
             numbers = dict(zip(floats, values[len(sources) :], strict=True))
             results = self.formula(*unflatten(values, data).values(), **wanted | numbers)
-            varying = {id(value) for value, along in zip(values, sizes, strict=False) if math.prod(along) > 1}
-            for result, target in zip(results if isinstance(results, tuple) else [results], outputs, strict=False):
-                steps = _before_folds(result)
-                if self.over is None and any(step.primitive in FOLDS for step in steps):
-                    raise DefinitionError("its formula folds, so it must be declared with rowwise")
-                if target.size < full_size and not varying.isdisjoint(map(id, steps)):
-                    raise DefinitionError("an output lacks the folded axes, but its formula still varies along them")
-            return results
+            results = results if isinstance(results, tuple) else (results,)
+            if len(results) != len(outputs):
+                return results  # for the loop to refuse
+            for name, result, target in zip(self.declaration.definition.outputs, results, outputs, strict=True):
+                if target is not None and getattr(result, "dtype", None) in COMPLEX and target.dtype not in COMPLEX:
+                    raise DefinitionError(f"its body gives {name} complex numbers, but that is {target.dtype}")
+            return tuple(result for result, target in zip(results, outputs, strict=True) if target is not None)
 
-        for port in self.declaration.signature.outputs:
-            _check_output(port, axes, None if self.over is None else folded)
-        if self.over is None:
-            program.map(with_attrs, [*sources, *floats.values()], outputs)
+        folded = None if self.over is None else self._folded(inputs, axes, attrs)
+        for port, target in zip(self.declaration.signature.outputs, outputs, strict=True):
+            if target is not None:
+                _check_output(port, axes, folded)
+        if folded is None:
+            program.map(with_attrs, [*sources, *floats.values()], targets)
         else:
-            program.reduce(with_attrs, [*sources, *floats.values()], outputs, folded)
-
-
-def _before_folds(result: object) -> list[Value]:
-    """The result, and the values that it is made of, as far back as the nearest folds."""
-    found: dict[int, Value] = {}
-    waiting = [result]
-    while waiting:
-        if isinstance(value := waiting.pop(), Value) and id(value) not in found:
-            found[id(value)] = value
-            waiting += () if value.primitive in FOLDS else value.operands
-    return [*found.values()]
+            program.reduce(with_attrs, [*sources, *floats.values()], targets, folded)
 
 
 def _aligned(port: PortForm, shape: Shape, axes: Axes) -> Shape:

@@ -100,6 +100,6 @@ def sample_attrs(sampler: Sampler, attrs: Mapping[str, object]) -> dict[str, obj
     for name, given in attrs.items():
         if given is float or isinstance(given, float):
             sampled[name] = sampler.choice(0.5 if given is float else given, 0.25, -1.5, 3.0)
-        elif isinstance(given, bool):
-            sampled[name] = sampler.choice(given, not given)
+        elif given is bool or isinstance(given, bool):
+            sampled[name] = sampler.choice(given is True, given is not True)
     return sampled

@@ -75,6 +75,11 @@ class PortForm:
     def terms(self) -> list[Term]:
         return [term for pattern in self.patterns for term in pattern.terms]
 
+    @property
+    def names(self) -> list[str]:
+        """Those of its axes and groups."""
+        return [name for term in self.terms for name in term.names]
+
     def labelled(self, held: Held[Item]) -> list[tuple[str, Item]]:
         """Its tensors, each with the name that a message gives it."""
         if isinstance(held, list):
@@ -136,7 +141,7 @@ class Signature:
                 raise DefinitionError(f"{port.name} is an output, so `@` cannot place its axes")
             if port.is_choice or len(port.patterns) > 1 or any(term.text == "ones()" for term in port.terms):
                 raise DefinitionError(f"{port.name} is an output, so it needs one definite shape")
-            for name in (name for term in port.terms for name in term.names if name not in known):
+            for name in (name for name in port.names if name not in known):
                 shown = "..." if name == LEADING else name
                 raise DefinitionError(f"{port.name} has the axis {shown}, which no input and no attribute gives")
 

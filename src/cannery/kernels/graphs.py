@@ -57,6 +57,14 @@ class Graph:
             values.append(Value(node.primitive, node.dtype, tuple(values[each] for each in node.operands), node.number))
         return tuple(values[number] for number in self.results)
 
+    def varies_with(self, arguments: Iterable[int]) -> list[bool]:
+        """For each result, whether it depends on one of these arguments other than through a fold."""
+        varying = set(arguments)
+        for number, node in enumerate(self.nodes, len(self.dtypes)):
+            if node.primitive not in FOLDS and not varying.isdisjoint(node.operands):
+                varying.add(number)
+        return [number in varying for number in self.results]
+
     @property
     def result_dtypes(self) -> list[DType]:
         dtypes = [*self.dtypes, *(node.dtype for node in self.nodes)]

@@ -22,7 +22,7 @@ from cannery.kernels.patterns.updates import TILE, update_tiles
 from cannery.kernels.positions import Question, UnansweredError, answering
 from cannery.kernels.range_faults import Step
 from cannery.kernels.tracing import Traced, ready_to_store, trace
-from cannery.kernels.values import Formula, Precision, Value, compute_dtype
+from cannery.kernels.values import FOLDS, Formula, Precision, Value, compute_dtype
 from cannery.kernels.views import View
 from cannery.model.dtypes import COMPLEX, Array, DType
 from cannery.model.errors import DefinitionError, FormatError, ShapeError
@@ -70,6 +70,8 @@ class Loops(schedule.Schedule):
         if any(view.shape != shape for view in outputs):
             raise DefinitionError("the outputs of one map must have one shape")
         sources, (graph, faults, quick) = self._trace(formula, self._as_views(inputs), outputs, shape, None)
+        if any(node.primitive in FOLDS for node in graph.nodes):
+            raise DefinitionError("its formula folds, so it must be declared with rowwise, or run by program.reduce")
         if not self._is_native(graph, sources, outputs):
             self._sweep_in_numpy(graph, [*sources, *outputs], shape, frozenset())
         elif quick and self.is_on_cpu and _are_flat(sources, outputs):
@@ -103,6 +105,10 @@ class Loops(schedule.Schedule):
             return
         targets = [view.reshape(folded_shape if view.size == math.prod(folded_shape) else shape) for view in outputs]
         sources, (graph, faults, _) = self._trace(formula, sources, targets, shape, folded)
+        lengths = ([_with_rank(view, len(shape)).shape[axis] for axis in folded] for view in sources)
+        varying = graph.varies_with(number for number, along in enumerate(lengths) if math.prod(along) > 1)
+        if any(varies and target.shape != shape for varies, target in zip(varying, targets, strict=True)):
+            raise DefinitionError("an output lacks the folded axes, but its formula still varies along them")
         if not self._is_native(graph, sources, targets):
             self._sweep_in_numpy(graph, [*sources, *targets], shape, folded)
         else:

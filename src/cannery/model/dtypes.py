@@ -85,6 +85,7 @@ class DType(TextEnum):
         return member
 
     # Name, code, bits, aliases, NumPy's type, torch's, what it widens to, and a float's layout.
+    # A float that torch lacks travels in one of its `bits` types, which are bytes with no meaning of their own.
     float32 = "float32", 0, 32, "fp32 f32 float", np.float32, "float32", None, _ieee(23, 8)
     float16 = "float16", 1, 16, "fp16 f16 half", np.float16, "float16", "float32", _ieee(10, 5)
     int8 = "int8", 2, 8, "s8", np.int8, "int8"
@@ -113,13 +114,13 @@ class DType(TextEnum):
     variant = "variant", 26
     bfloat16 = "bfloat16", 27, 16, "bf16 bfp16", ml_dtypes.bfloat16, "bfloat16", "float32", _ieee(7, 8)
     undefined = "undefined", 28
-    int4 = "int4", 29, 4, "s4", ml_dtypes.int4, None, "int8"
-    uint1 = "uint1", 30, 1, "u1 s1 int1", _opaque("uint1"), None, "uint8"
+    int4 = "int4", 29, 4, "s4", ml_dtypes.int4, "int4", "int8"
+    uint1 = "uint1", 30, 1, "u1 s1 int1", _opaque("uint1"), "uint1", "uint8"
     int2 = "int2", 31
     uint2 = "uint2", 32
     complex32 = "complex32", 33, 32, "c32", _COMPLEX32, "complex32", "complex64"
     # fmt: off
-    hifloat8 = "hifloat8", 34, 8, "hif8 hifp8", _opaque("hifloat8"), None, "float32", _HIFLOAT8
+    hifloat8 = "hifloat8", 34, 8, "hif8 hifp8", _opaque("hifloat8"), "bits8", "float32", _HIFLOAT8
     float8_e5m2 = ("float8_e5m2", 35, 8, "fp8_e5m2 f8_e5m2",
                    ml_dtypes.float8_e5m2, "float8_e5m2", "float32", _ieee(2, 5))
     float8_e4m3fn = ("float8_e4m3fn", 36, 8, "fp8_e4m3fn f8_e4m3fn",
@@ -129,9 +130,9 @@ class DType(TextEnum):
     float6_e3m2 = "float6_e3m2", 38
     float6_e2m3 = "float6_e2m3", 39
     float4_e2m1 = ("float4_e2m1", 40, 4, "fp4_e2m1 f4_e2m1 float4_e2m1fn fp4_e2m1fn f4_e2m1fn",
-                   ml_dtypes.float4_e2m1fn, None, "float32", _E2M1)
+                   ml_dtypes.float4_e2m1fn, "bits4x2", "float32", _E2M1)
     float4_e1m2 = ("float4_e1m2", 41, 4, "fp4_e1m2 f4_e1m2 float4_e1m2fn fp4_e1m2fn f4_e1m2fn",
-                   _opaque("float4_e1m2"), None, "float32", _E1M2)
+                   _opaque("float4_e1m2"), "bits2x4", "float32", _E1M2)
     # fmt: on
     hifloat4 = "hifloat4", 42, 4
 
@@ -173,6 +174,7 @@ class DType(TextEnum):
 
 
 _BY_NAME = {name: dtype for dtype in DType for name in (dtype.value, *dtype.aliases)}
+_BY_TORCH = {f"torch.{dtype.torch_name}": dtype for dtype in DType if dtype.torch_name}
 _BY_NUMPY = {dtype._numpy: dtype for dtype in DType if dtype._numpy is not None}
 
 FLOATS = (DType.float32, DType.float16, DType.bfloat16, DType.float64)
@@ -201,6 +203,8 @@ def as_dtype(dtype: object) -> DType:
         return _BY_NUMPY[dtype]
     if isinstance(dtype, np.dtype) or (isinstance(dtype, type) and issubclass(dtype, np.generic)):
         dtype = np.dtype(dtype).name
+    if str(dtype) in _BY_TORCH:
+        return _BY_TORCH[str(dtype)]
     name = str(dtype).strip().lower().removeprefix("torch.").removeprefix("dt_")
     if name not in _BY_NAME:
         raise DTypeError(f"unknown dtype {brief(dtype)}{suggestion(name, DType)}")

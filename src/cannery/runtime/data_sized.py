@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from cannery.kernels.numpy_evaluator import convert
-from cannery.model.dtypes import Array
+from cannery.model.dtypes import COMPLEX, Array
 from cannery.model.errors import CanneryError, DefinitionError, about
 from cannery.model.registry import Operator, call_hook
 from cannery.model.shapes import UNKNOWN, Shape
@@ -15,7 +15,7 @@ from cannery.runtime.destinations import Destinations, checked_out
 from cannery.runtime.inference import infer_call
 from cannery.runtime.launchers import Launcher
 from cannery.runtime.plans import Settings
-from cannery.runtime.structure import ByPort, flatten, map_ports, members, unflatten
+from cannery.runtime.structure import ByPort, Held, flatten, map_ports, members, unflatten
 
 
 def fits(shape: Shape, spec: TensorSpec) -> bool:
@@ -24,6 +24,19 @@ def fits(shape: Shape, spec: TensorSpec) -> bool:
     return spec.rank is None or (
         is_same_rank and all(b in (a, UNKNOWN) for a, b in zip(shape, spec.shape, strict=True))
     )
+
+
+def as_declared(name: str, results: Held[Array], declared: Held[TensorSpec]) -> list[Array]:
+    """What a NumPy body gave for one output, checked and rounded. Nothing, if that output is left out."""
+    found, wanted = ([] if declared is None else members(results)), members(declared)
+    if len(found) != len(wanted) or not all(map(fits, map(np.shape, found), wanted)):
+        shapes = [str([each.shape for each in side])[1:-1] for side in (found, wanted)]
+        given = f"the shape {shapes[0]}" if found else "nothing"
+        raise DefinitionError(f"its body gives {name} {given}, not the {shapes[1]} declared")
+    if any(np.iscomplexobj(array) for array in found) and wanted[0].dtype not in COMPLEX:
+        raise DefinitionError(f"its body gives {name} complex numbers, but that is {wanted[0].dtype}")
+    with np.errstate(all="ignore"):
+        return [convert(array, spec.dtype) for array, spec in zip(found, wanted, strict=True)]
 
 
 def run_data_sized(
@@ -44,15 +57,7 @@ def run_data_sized(
     inference = infer_call(operator, specs, attrs, settings.family, settings.formats)
     computed = call_hook(operator.hooks.sized_by_data, [*arrays.values()], inference.attrs)
 
-    rounded = []
-    for name, held in inference.outputs.items():
-        found, wanted = members(computed[name]) if held is not None else [], members(held)
-        if len(found) != len(wanted) or not all(map(fits, map(np.shape, found), wanted)):
-            shapes = [str([each.shape for each in side])[1:-1] for side in (found, wanted)]
-            raise DefinitionError(f"its body gives {name} the shape {shapes[0]}, not the {shapes[1]} declared")
-        with np.errstate(all="ignore"):
-            rounded += [convert(array, spec.dtype) for array, spec in zip(found, wanted, strict=True)]
-
+    rounded = [array for name, held in inference.outputs.items() for array in as_declared(name, computed[name], held)]
     sized = [
         TensorSpec(array.shape, spec.dtype) for array, spec in zip(rounded, flatten(inference.outputs), strict=True)
     ]
