@@ -104,7 +104,7 @@ def test_every_sample_fits(declared):
         ("x: T[*s] -> y: T[s + 1]", "both for one axis"),
         ("x: T[n * n] -> y: T[n]", "nothing tells"),
         ("x: T[n] -> y: T[size(2)]", "cannot read the axis"),
-        ("x?*: T[n] -> y: T[n]", "optional or a list, but not both"),
+        ("x: T[n] -> y?*: T[n]", "cannot be an optional list"),
         ("x: T[?] -> y: T[]", "x is an input"),
         ("x: T[n], x: T[n] -> y: T[n]", "two ports named x"),
         ("x: U[n] -> y: T[n]", "unknown dtype 'U'"),

@@ -252,3 +252,15 @@ def test_a_wrong_call_of_another_operator_is_refused(step, message):
     cannery.operator("Caller", "x: T[n] -> y: T[n]", FLOATS)(step)
     with pytest.raises(CanneryError, match=f"Caller: {message}"):
         function("Caller")(np.ones(3, "f4"))
+
+
+def test_a_list_may_be_left_out():
+    @cannery.arraywise("PlusAny", "x: T[n], others*?: T[n] -> y: T[n]", cannery.FLOATS)
+    def plus_any(x, others):
+        return x + (100 if others is None else sum(others))
+
+    x = np.ones(2, "float32")
+    assert cannery.operators()["PlusAny"].definition.inputs["others"].param_type == "dynamic"
+    for _ in range(2):  # the second time, with kept plans
+        sums = [function("PlusAny")(x, *rest).tolist() for rest in ([], [None], [[]], [[x, x]])]
+        assert sums == [[101, 101]] * 3 + [[3, 3]]

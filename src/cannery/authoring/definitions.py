@@ -108,8 +108,6 @@ def definition_of(name: str, signature: Signature, dtypes: DTypes, attributes: M
         raise DefinitionError("has no dtypes")
     definition = OpDef(name)
     for position, (port, vector) in enumerate(zip(ports, zip(*columns, strict=True), strict=True)):
-        if {"?", "*"} <= {*port.marks}:
-            raise DefinitionError(f"{port.name} may be optional or a list, but not both")
         options = PortOptions(dtypes=vector)
         if kind := next((kind for mark, kind in (("*", "dynamic"), ("?", "optional")) if mark in port.marks), None):
             options["param_type"] = kind
@@ -119,6 +117,10 @@ def definition_of(name: str, signature: Signature, dtypes: DTypes, attributes: M
         if port.name in (definition.inputs if is_input else definition.outputs):
             raise DefinitionError(f"has two ports named {port.name}")
         (definition.input if is_input else definition.output)(port.name, **options)
+        if {"?", "*"} <= {*port.marks}:
+            if not is_input or port.count:
+                raise DefinitionError(f"{port.name} is an output or has a count, so it cannot be an optional list")
+            definition.inputs[port.name].may_be_empty = True
     for attr, (kind, default, _) in attributes.items():
         definition.attr(attr, kind, default, optional=default is not None)
     return definition

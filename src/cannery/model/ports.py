@@ -123,6 +123,7 @@ class Port:
     ignore_contiguous: bool = False
     version: int = 0
     comment: str = ""
+    may_be_empty: bool = field(default=False, compare=False)  # of a list. CANN's definitions cannot say this
 
     def __deepcopy__(self, memo: dict[int, object]) -> "Port":
         return replace(self, init_value=copy.deepcopy(self.init_value, memo))  # no other field can change in place
@@ -145,7 +146,7 @@ class Port:
     @property
     def is_optional(self) -> bool:
         """Whether a call may leave it out."""
-        return self.param_type not in (ParamType.REQUIRED, ParamType.DYNAMIC)
+        return self.may_be_empty or self.param_type not in (ParamType.REQUIRED, ParamType.DYNAMIC)
 
     def update(self, **options: Unpack[PortOptions]) -> None:
         """Apply the options. What CANN's library would log and ignore raises DefinitionError."""

@@ -44,7 +44,7 @@ class _Source(str):
 
 def _annotation(port: Port, container: str, by_value: bool = False) -> str:
     item = "Any" if by_value else "Tensor"  # Python numbers will do for one whose values decide a shape
-    return f"{container}[{item}]" if port.is_dynamic else f"{item} | None" if port.is_optional else item
+    return (f"{container}[{item}]" if port.is_dynamic else item) + " | None" * port.is_optional
 
 
 def _parameter(name: str, annotation: str, default: object, *, by_position: bool = False) -> inspect.Parameter:

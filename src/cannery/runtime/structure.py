@@ -64,7 +64,9 @@ def in_port_order(ports: Mapping[str, Port], given: Mapping[str, Any], kind: str
         held = given.get(name)
         if held is None and not port.is_optional:
             raise ShapeError(f"missing {kind} {name}")
-        if port.is_dynamic:
+        if port.may_be_empty and (held is None or (isinstance(held, list | tuple) and not held)):
+            held = None
+        elif port.is_dynamic:
             if not isinstance(held, list | tuple) or not held:
                 raise ShapeError(f"{name} is a dynamic {kind}: give a list of one or more tensors")
             held = list(held)

@@ -109,7 +109,7 @@ class Schema:
 
 
 def _suffix(port: Port) -> str:
-    return "[]" if port.is_dynamic else "?" * port.is_optional
+    return "[]" * port.is_dynamic + "?" * port.is_optional
 
 
 def _attr_parameter(attr: Attr, is_count: bool) -> str:

@@ -38,7 +38,7 @@ def by_port(definition: OpDef, given: list[Held[Input]]) -> ByPort[Input]:
             raise ShapeError(f"{port.name} is required, but its shape is None")
         if isinstance(held, list) and not port.is_dynamic:
             raise ShapeError(f"{port.name} is one tensor, but the row has a list of {len(held)}")
-        inputs[port.name] = members(held) if port.is_dynamic else held
+        inputs[port.name] = members(held) if port.is_dynamic and held is not None else held
     return inputs
 
 
