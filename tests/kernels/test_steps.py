@@ -257,3 +257,26 @@ def test_a_bad_group_list_is_refused(groups, cumulative, message):
     inputs = [np.ones((4, 3)), np.ones((2, 3, 5)), np.int64(groups)]
     with pytest.raises(DataError, match=message):
         stepped("grouped_product", inputs, np.ones((4, 5)), cumulative=cumulative)
+
+
+@pytest.mark.parametrize("precision", [Precision.FAST, Precision.EXACT])
+def test_work_whose_sizes_the_data_decides_is_planned_once_for_each_layout(precision):
+    planned = []
+
+    def halve_sum(program, *, x, y):
+        planned.append((x.shape, program.precision))
+        program.map(lambda x: (x + x + x) / 4, [x], [y])
+
+    def plan(program, ends, x, y):
+        run = program.replanned(halve_sum)
+
+        def step(ends, x, y):
+            for start, stop in zip([0, *ends], ends, strict=False):
+                run(x=x[start:stop], y=y[start:stop])
+
+        program.raw_numpy(step, [ends, x], [y])
+
+    x, y = np.float32([4, 8, 12, 16, 20, 24, 28]), np.zeros(7, "float32")
+    run_guarded(plan, np.int64([2, 5, 7]), x, y, precision=precision)
+    assert y.tolist() == [3, 6, 9, 12, 15, 18, 21]
+    assert planned == [((2,), precision), ((3,), precision)]

@@ -19,6 +19,7 @@ from cannery.model.shapes import Shape
 from cannery.model.tensor_spec import TensorSpec
 
 STREAM_FROM = 24 << 20
+_MOST_REPLANNED = 512
 
 
 class Schedule:
@@ -102,6 +103,29 @@ class Schedule:
         views = [program.argument(TensorSpec(array.shape, array.dtype), element_strides(array)) for array in arrays]
         program.plan_in_range(lambda each: plan(each, *views))
         program.run([buffers.address_of(array) for array in arrays])
+
+    def replanned(self, plan: Callable[..., None]) -> Callable[..., None]:
+        """`run_once` for a `raw_numpy` step to call, in this program's precision, with a plan kept for each layout.
+
+        The function takes arrays by keyword, and `plan(program, **views)` gets their views under the same names.
+        """
+        kind, precision = type(self), self.precision
+
+        @functools.lru_cache(_MOST_REPLANNED)
+        def planned(*layouts: tuple[str, Shape, np.dtype[Any], Shape]) -> Step:
+            program = kind(precision)
+            views = {
+                name: program.argument(TensorSpec(shape, dtype), tuple(each // dtype.itemsize for each in strides))
+                for name, shape, dtype, strides in layouts
+            }
+            program.plan_in_range(lambda each: plan(each, **views))
+            return program.runner()
+
+        def run(**arrays: Array) -> None:
+            step = planned(*[(name, array.shape, array.dtype, array.strides) for name, array in arrays.items()])
+            step([*map(buffers.address_of, arrays.values())])
+
+        return run
 
     def argument(self, spec: TensorSpec, strides: Shape | None = None) -> View:
         """Declare a tensor that each run supplies. All arguments come before any temporary."""

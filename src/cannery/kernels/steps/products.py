@@ -44,7 +44,7 @@ def grouped_product(
     size = left.shape[0 if splits_rows else 1]
 
     def stretches(listed: Array) -> list[slice]:
-        return _stretches(listed.tolist(), size, name, cumulative)
+        return group_stretches(listed.tolist(), size, name, cumulative)
 
     def by_rows(dtype: DType, total: View) -> None:
         room, widen = _widener(program, right, dtype)
@@ -69,7 +69,8 @@ def grouped_product(
     _in_one_rounding(program, left, right, product, by_rows if splits_rows else by_terms)
 
 
-def _stretches(listed: list[int], size: int, name: str, cumulative: bool) -> list[slice]:
+def group_stretches(listed: list[int], size: int, name: str, cumulative: bool) -> list[slice]:
+    """Each group's stretch of an axis of this size, from the list of their ends or of their sizes."""
     ends = listed if cumulative else [*itertools.accumulate(listed)]
     stretches = [slice(start, stop) for start, stop in itertools.pairwise([0, *ends])]
     for group, each in enumerate(stretches):
