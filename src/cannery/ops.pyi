@@ -37,6 +37,22 @@ def add_n(x: Sequence[Tensor], *, N: int | None = None, out: Tensor | None = Non
     Runs CANN's AddN and returns y.
     """
 
+def add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, *, epsilon: float = 1e-06, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """RmsNorm of x = x1 + x2.
+
+    The sum is normalised before it is rounded to x's dtype.
+
+    Runs CANN's AddRmsNorm and returns y, rstd, x.
+    """
+
+def add_rms_norm_cast(x1: Tensor, x2: Tensor, gamma: Tensor, *, epsilon: float = 1e-06, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """AddRmsNorm, with its result both in float32 and in the inputs' dtype.
+
+    y1 has all of float32's precision: it is not y2 made wider.
+
+    Runs CANN's AddRmsNormCast and returns y1, y2, rstd, x.
+    """
+
 def add_v2(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """x1 + x2 in one dtype, with broadcasting. Integers wrap.
 
@@ -381,6 +397,12 @@ def gelu_grad(dy: Tensor, x: Tensor, y: Tensor, *, out: Tensor | None = None) ->
     y is Gelu's output, of which only the shape is used.
 
     Runs CANN's GeluGrad and returns z.
+    """
+
+def gemma_rms_norm(x: Tensor, gamma: Tensor, *, epsilon: float = 1e-06, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """RmsNorm with 1 + gamma in place of gamma.
+
+    Runs CANN's GemmaRmsNorm and returns y, rstd.
     """
 
 def greater(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -894,6 +916,20 @@ def reshape(x: Tensor, shape: Any, *, axis: int = 0, num_axes: int = -1, out: Te
     Runs CANN's Reshape and returns y.
     """
 
+def rms_norm(x: Tensor, gamma: Tensor, *, epsilon: float = 1e-06, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """x * rstd * gamma, where rstd is 1 / sqrt(mean(x²) + epsilon) over the axes that gamma spans.
+
+    Runs CANN's RmsNorm and returns y, rstd.
+    """
+
+def rms_norm_grad(dy: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """The gradients of RmsNorm with respect to x and gamma.
+
+    rstd holds one number for each row, in any shape. dgamma is always float32, and 0 if there are no rows.
+
+    Runs CANN's RmsNormGrad and returns dx, dgamma.
+    """
+
 def rsqrt(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     """1 / sqrt(x).
 
@@ -1117,6 +1153,18 @@ def sub(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """x1 - x2, with broadcasting. Integers wrap, and bool is an exclusive or.
 
     Runs CANN's Sub and returns y.
+    """
+
+def swi_glu(x: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
+    """a * sigmoid(a) * b, where a is the first half of x along dim, and b the second.
+
+    Runs CANN's SwiGlu and returns y.
+    """
+
+def swi_glu_grad(y_grad: Tensor, x: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
+    """The gradient of SwiGlu.
+
+    Runs CANN's SwiGluGrad and returns x_grad.
     """
 
 def tanh(x: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -8,6 +8,9 @@ FAMILIES = {
     "collectives": """
         HcomAllReduce NotifyDispatch
     """,
+    "gates": """
+        SwiGlu SwiGluGrad
+    """,
     "hyper_connection": """
         HcPost HcPostGrad HcPre HcPreGrad HcPreInvRms HcPreSinkhorn HcPreSinkhornGrad
     """,
@@ -25,8 +28,9 @@ FAMILIES = {
         TileD Transpose TransposeD Unpack Unsqueeze ZerosLike
     """,
     "norms": """
-        AddLayerNorm BNInferenceD BNTrainingReduce BNTrainingReduceGrad BNTrainingUpdate BNTrainingUpdateGrad
-        BNTrainingUpdateV3 LayerNorm LayerNormBetaGammaBackpropV2 LayerNormV3 LayerNormXBackpropV2 LayerNormXBackpropV3
+        AddLayerNorm AddRmsNorm AddRmsNormCast BNInferenceD BNTrainingReduce BNTrainingReduceGrad BNTrainingUpdate
+        BNTrainingUpdateGrad BNTrainingUpdateV3 GemmaRmsNorm LayerNorm LayerNormBetaGammaBackpropV2 LayerNormV3
+        LayerNormXBackpropV2 LayerNormXBackpropV3 RmsNorm RmsNormGrad
     """,
     "optimisers": """
         ApplyAdagradD ApplyAdamD ApplyGradientDescent AssignAdd
