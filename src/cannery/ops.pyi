@@ -287,6 +287,25 @@ def div_no_nan(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     Runs CANN's DivNoNan and returns y.
     """
 
+def dynamic_quant(x: Tensor, smooth_scales: Tensor | None = None, group_index: Tensor | None = None, *, dst_type: int = 2, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """Each row of x * smooth_scales, over the scale that takes its greatest magnitude to the greatest of dst_type.
+
+    group_index holds the row at which each group ends, and smooth_scales then has a row for each group.
+    A row of zeros gives zeros, and a scale of 0.
+
+    Runs CANN's DynamicQuant and returns y, scale.
+    """
+
+def dynamic_quant_v2(x: Tensor, smooth_scales: Tensor | None = None, group_index: Tensor | None = None, *, dst_type: int = 2, is_symmetrical: bool = False, quant_mode: str = 'pertoken', dst_type_max: float = 0.0, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """As DynamicQuant, but y = x / scale + offset spans all of dst_type, unless it is_symmetrical: then offset is 0.
+
+    There is one scale for each row (pertoken), for each column of a matrix (perchannel) or for the whole tensor.
+    With perchannel, smooth_scales has an element for each row. Unless it is_symmetrical, equal elements give 0 in
+    all three outputs. dst_type_max, unless it is 0, stands for the greatest of hifloat8.
+
+    Runs CANN's DynamicQuantV2 and returns y, scale, offset.
+    """
+
 def dynamic_stitch(indices: Sequence[Any], x: Sequence[Tensor], *, N: int = 1, out: Tensor | None = None) -> Tensor:
     """y[indices[m][p]] = x[m][p] for each pair in order, so that the last write wins.
 

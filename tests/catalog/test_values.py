@@ -54,10 +54,28 @@ def ask(function, inputs, keywords):
     return result if isinstance(result, tuple) else (result,)
 
 
+def assert_quantised(actual, exact, ulps, magnitude, where):
+    """Each element is the rounding of a number within `ulps` of the exact one, so a near tie may go either way."""
+
+    def nearest(numbers):
+        if as_dtype(actual.dtype).is_integer:
+            return np.rint(np.nan_to_num(numbers))
+        return widened(narrowed(numbers, actual.dtype))
+
+    slack = np.nan_to_num(ulps * 2.0**-23 * (np.abs(exact) + magnitude), posinf=0)
+    low, wide, high = nearest(exact - slack), widened(actual), nearest(exact + slack)
+    agrees = ((low <= wide) & (wide <= high)) | (np.isnan(wide) & np.isnan(low))
+    assert agrees.all(), (
+        f"{where} at {np.argwhere(~agrees)[:3].tolist()}: {wide[~agrees][:3]}, not {exact[~agrees][:3]}"
+    )
+
+
 def assert_agrees(actual, exact, ulps, magnitude, where=""):
     exact = np.asarray(exact)
     assert actual.shape == exact.shape
     with np.errstate(all="ignore"):
+        if ulps and exact.dtype.kind == "f" and (actual.dtype in narrow.NAMES or actual.dtype.kind in "iu"):
+            return assert_quantised(actual, exact, ulps, magnitude, where)
         if actual.dtype in narrow.NAMES:  # only cast and moved
             return np.testing.assert_array_equal(widened(actual), widened(narrowed(exact, actual.dtype)))
         if is_exact(actual):

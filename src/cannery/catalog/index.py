@@ -38,6 +38,9 @@ FAMILIES = {
     "products": """
         Conv2DBackpropFilterD Conv2DBackpropInputD MatMul MatMulV2 MatMulV3
     """,
+    "quantisation": """
+        DynamicQuant DynamicQuantV2
+    """,
     "reductions": """
         BiasAddGrad DiagPartD L2Loss ReduceAll ReduceAllD ReduceAny ReduceAnyD ReduceMax ReduceMaxD ReduceMean
         ReduceMeanD ReduceMin ReduceMinD ReduceProd ReduceProdD ReduceSum ReduceSumD SquareSumV1

@@ -39,6 +39,9 @@ class Record:
     terms that may cancel. `special` says what is planted in inputs that may hold any values: nothing, the
     "non-finite" values and zeros, or the dtype's "extremes" too.
 
+    With `ulps`, a quantised output may be given as floats that are saturated but not yet rounded. It must then be the
+    nearest to some number within those ulps, so that a near tie may go either way.
+
     `defaults` has every optional attribute, as CANN declares it. Each of `refusals` is made by `refusal`.
 
     `peer` is the quickest form in torch eager, and need only cover the sampler's typical call. It gets the tensors by
