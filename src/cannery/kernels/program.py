@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from cannery.kernels.loops import Loops
 from cannery.kernels.steps import indexing, products, windows
+from cannery.kernels.steps.blas import Result
+from cannery.kernels.steps.factors import Factor, as_factor
+from cannery.kernels.values import Formula
 from cannery.kernels.views import View
 
 
@@ -58,22 +61,42 @@ class Program(Loops):
         ones, no_padding = [1] * len(axes), [(0, 0)] * len(axes)
         return windows.windows(self, view, axes, sizes, steps or ones, dilations or ones, padding or no_padding, fill)
 
-    def batched_product(self, left: View, right: View, product: View) -> None:
+    def batched_product(
+        self,
+        left: View | Factor,
+        right: View | Factor,
+        product: View,
+        finish: Formula | None = None,
+        extras: Sequence[View] = (),
+    ) -> None:
         """product = left @ right, at any strides, with leading axes that broadcast. It overlaps neither.
 
-        Floats are summed in the program's precision, and rounded once. Sums of int8 or int32 are exact as int32.
+        Floats are summed in the program's precision, and rounded once. Sums of integers are exact, and wrap as int32.
+        With `finish`, it stores `finish(sum, *extras)`, where the extras broadcast to the product. A sum of integers
+        arrives there as float64, unless the product is int32.
         """
-        products.batched_product(self, left, right, product)
+        products.batched_product(self, as_factor(left), as_factor(right), Result(product, finish, extras))
 
     def grouped_product(
-        self, left: View, right: View, groups: View, product: View, *, name: str = "group_list", cumulative: bool = True
+        self,
+        left: View | Factor,
+        right: View | Factor,
+        groups: View,
+        product: View,
+        finish: Formula | None = None,
+        extras: Sequence[View] = (),
+        *,
+        name: str = "group_list",
+        cumulative: bool = True,
     ) -> None:
         """As `batched_product`, for [m, k] @ [groups, k, n] -> [m, n], or for [m, k] @ [k, n] -> [groups, m, n].
 
-        The first splits m among the groups, and rows beyond the last are 0. The second splits k. `groups` holds where
-        each ends if it is `cumulative`, and else its size. A list that falls or overruns is refused, under `name`.
+        The first splits m among the groups, and rows beyond the last are 0. There, an extra of rank 3 is
+        [groups, 1, n] or [groups, 1, 1]. The second splits k. `groups` holds where each ends if it is `cumulative`,
+        and else its size. A list that falls or overruns is refused, under `name`.
         """
-        products.grouped_product(self, left, right, groups, product, name, cumulative)
+        result, listed = Result(product, finish, extras), products.Groups(groups, name, cumulative)
+        products.grouped_product(self, as_factor(left), as_factor(right), listed, result)
 
 
 run_once = Program.run_once

@@ -20,6 +20,7 @@ from cannery.model.tensor_spec import TensorSpec
 
 STREAM_FROM = 24 << 20
 _MOST_REPLANNED = 512
+WIDE_RANGING = {DType.float32, DType.bfloat16, DType.float8_e8m0}  # a product of two may leave float32's range
 
 
 class Schedule:
@@ -82,7 +83,7 @@ class Schedule:
         # To save much for a rerun would cost more than to compute in float64, if that is any wider.
         saves_much = sum(view.nbytes for view in changed) > self._argument_bytes // 8 and not has_float64
         self._can_rerun = can_repeat and self.is_on_cpu and self.precision is not Precision.REFERENCE and not saves_much
-        if has_float64 or (not self.reference and dtypes & {DType.float32, DType.bfloat16}):
+        if has_float64 or (not self.reference and dtypes & WIDE_RANGING):
             self.remedy = Remedy.RERUN if self._can_rerun else Remedy.WIDEN
         add_steps(self)
 

@@ -149,9 +149,7 @@ class GpuProgram(Program):
         signed = as_dtype(f"int{8 * target.dtype.itemsize}")  # torch does little with unsigned integers
         self.call_torch(gather, [source.reinterpret(signed), places, target.reinterpret(signed)])
 
-    def grouped_product(
-        self, left: View, right: View, groups: View, product: View, *, name: str = "group_list", cumulative: bool = True
-    ) -> None:
+    def grouped_product(self, *views: Any, **options: Any) -> None:
         raise NoGpuPathError("grouped matrix products")
 
     def check_range(self, view: View, least: int | None, stop: int, refuse: Callable[[Array], None]) -> None:

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from cannery.kernels.loops import Loops
 from cannery.kernels.primitives import max_of, min_of
 from cannery.kernels.range_faults import Remedy
-from cannery.kernels.values import Value, compute_dtype, where
+from cannery.kernels.schedule import WIDE_RANGING
+from cannery.kernels.values import Formula, Value, compute_dtype, where
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array, DType
-from cannery.model.shapes import cdiv
+from cannery.model.shapes import Shape, cdiv
 
 # Each piece is planned, so past this many they grow instead.
 _MAX_PIECES = 256
@@ -20,16 +22,36 @@ _MAX_PIECES = 256
 _INT8_TERMS_IN_FLOAT32 = 1 << 10
 
 
+class Result(NamedTuple):
+    """Where the sums of a product go, and the formula of a sum and the `extras` that they pass on their way."""
+
+    view: View
+    finish: Formula | None = None
+    extras: Sequence[View] = ()
+
+    def formula(self, *, is_whole: bool) -> Formula:
+        """What is stored, from a sum in whichever type it was taken."""
+
+        def stored(total: Value, *extras: Value) -> Value | tuple[Value, ...]:
+            total = as_result(total, self.view.dtype)
+            if self.finish is None:
+                return total
+            is_widened = is_whole and self.view.dtype is not DType.int32
+            return self.finish(total.astype(DType.float64) if is_widened else total, *extras)
+
+        return stored
+
+
 def summed_in(program: Loops, dtype: DType, terms: int) -> DType:
     """The type in which that many products are summed. For integers it is exact, in any order."""
-    if dtype is DType.int8:
+    if dtype.widened is DType.int8:
         return DType.float32 if terms <= _INT8_TERMS_IN_FLOAT32 else DType.float64
     return compute_dtype(dtype, reference=program.reference)
 
 
 def check_sums(program: Loops, sums: View, factors: Sequence[View], terms: int, *stored: DType) -> None:
     """Look for range faults in sums of `terms` products each, since the flags of BLAS's threads cannot be read."""
-    if program.remedy is not Remedy.RERUN or not {*stored} & {DType.float32, DType.bfloat16}:
+    if program.remedy is not Remedy.RERUN or not {*stored} & WIDE_RANGING:
         return
     tiny = float(np.finfo(sums.dtype.numpy).tiny)
 
@@ -61,18 +83,18 @@ def suits_blas(matrices: View) -> bool:
     return is_ordered and min(matrices.strides) >= 0
 
 
-def temporary_like(program: Loops, matrices: View, dtype: DType) -> View:
+def temporary_like(program: Loops, matrices: View, dtype: DType, shape: Shape | None = None) -> View:
     """Room in the same memory order. BLAS takes either, so no copy need transpose."""
-    *batch, rows, columns = matrices.shape
+    *batch, rows, columns = shape = shape or matrices.shape
     if abs(matrices.strides[-2]) < abs(matrices.strides[-1]):
         rank = len(batch)
         return program.temporary((*batch, columns, rows), dtype).transpose((*range(rank), rank + 1, rank))
-    return program.temporary(matrices.shape, dtype)
+    return program.temporary(shape, dtype)
 
 
 def as_result(total: Value, dtype: DType) -> Value:
     """A sum, ready to be stored as `dtype`. A whole one wraps, where a direct cast of a float would saturate."""
-    return total.astype(DType.int64).astype(dtype) if dtype is DType.int32 else total
+    return total.astype(DType.int64).astype(dtype) if dtype is DType.int32 and total.is_float else total
 
 
 def pieces(size: int, length: int) -> list[slice]:

@@ -1,0 +1,79 @@
+"""Products of packed and quantised factors. The numbers are such that every sum is exact, in any order."""
+
+import numpy as np
+import pytest
+
+from cannery import DType
+from cannery.kernels.steps.factors import Factor
+from cannery.kernels.values import Precision
+from tests.kernels.running import run_guarded
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def drawn(random, shape, dtype):
+    """Numbers that the dtype holds, and the same in float64."""
+    if dtype == "int8":
+        numbers = random.integers(-128, 128, shape).astype(float)
+    else:
+        numbers = random.choice([-6.0, -3, -2, -1, 0, 1, 2, 4], shape)
+    return numbers.astype(DType(dtype).numpy), numbers
+
+
+def in_order(array, order):
+    return array if order == "C" else np.ascontiguousarray(array.swapaxes(-1, -2)).swapaxes(-1, -2)
+
+
+def by_element(blocks, block, shape):
+    return blocks.repeat(block[0], -2).repeat(block[1], -1)[..., : shape[-2], : shape[-1]]
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("first", "second", "stored"),
+    [
+        ("int8", "int8", "int32"),
+        ("int4", "int4", "float32"),
+        ("bfloat16", "bfloat16", "bfloat16"),
+        ("float16", "int8", "float32"),
+        ("float8_e4m3fn", "float4_e2m1", "float32"),
+    ],
+)
+def test_each_kind_of_factor(first, second, stored, order, random):
+    for shapes in [((2, 1, 9, 131), (3, 131, 70)), ((1, 2100), (2100, 130))]:
+        (left, a), (right, b) = drawn(random, shapes[0], first), drawn(random, shapes[1], second)
+        product = np.empty((a @ b).shape, stored)
+        run_guarded(lambda program, *views: program.batched_product(*views), left, in_order(right, order), product)
+        assert np.array_equal(product, (a @ b).astype(stored))
+
+
+def test_a_sum_of_integers_may_pass_int32():
+    left, right, product = np.full((1, 140_000), -128, "int8"), np.full((140_000, 16), -128, "int8"), np.ones((1, 16))
+    run_guarded(lambda program, *views: program.batched_product(*views, lambda total: total + 1), left, right, product)
+    assert (product == 140_000 * 2**14 + 1).all()
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("block", "rounded_to"), [((64, 1), DType.bfloat16), ((32, 24), None), ((7, 1), None)])
+def test_packed_and_scaled_groups(block, rounded_to, order, random):
+    (left, a), (_, b) = drawn(random, (30, 200), "bfloat16"), drawn(random, (3, 200, 88), "int4")
+    blocks = (3, -(-200 // block[0]), -(-88 // block[1]))
+    scale, offset = (in_order(drawn(random, blocks, "bfloat16")[0], order) for _ in range(2))
+    bias, ends = drawn(random, (3, 1, 88), "float32")[0], np.int64([8, 8, 27])
+    codes = np.ascontiguousarray(b if order == "C" else b.swapaxes(1, 2)).astype("int8").view("uint8") & 15
+    words = (codes[..., ::2] | codes[..., 1::2] << 4).view("int32")
+
+    def plan(program, left, words, scale, offset, bias, ends, product):
+        right = Factor.packed(program, words, DType.int4)
+        right = (right if order == "C" else right.transposed()).scaled(scale, offset, block, rounded_to)
+        program.grouped_product(left, right, ends, product, lambda total, bias: total + bias, [bias])
+
+    weights = (b + by_element(offset, block, b.shape)) * by_element(scale, block, b.shape)
+    expected = np.concatenate([a[:8] @ weights[0] + bias[0], a[8:27] @ weights[2] + bias[2], np.zeros((3, 88))])
+    for precision in (Precision.FAST, Precision.REFERENCE):
+        product = np.ones((30, 88), "float32")
+        run_guarded(plan, left, words, scale, offset, bias, ends, product, precision=precision)
+        assert np.array_equal(product, expected)
