@@ -162,12 +162,6 @@ def test_a_numpy_body_that_would_lose_a_result_is_refused(size, body, message):
         run(X[0, 0])
 
 
-def test_a_formula_that_would_lose_an_imaginary_part_is_refused():
-    cannery.elementwise("Mine", "x: complex64 -> y: float32", [("complex64", "float32")])(lambda x: x * x)
-    with pytest.raises(cannery.DefinitionError, match="gives y complex numbers"):
-        run(np.ones(2, "complex64"))
-
-
 def test_a_step_whose_folded_output_still_varies_is_refused():
     cannery.operator("Mine", "x: T[m, n] -> y: T[m]", FLOATS)(
         lambda program, x, y: program.reduce(lambda x: x - max_of(x), [x], [y], [1])

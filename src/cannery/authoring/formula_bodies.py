@@ -14,7 +14,6 @@ from cannery.kernels.program import Program
 from cannery.kernels.values import Value
 from cannery.kernels.views import View
 from cannery.model.attrs import AttrType
-from cannery.model.dtypes import COMPLEX
 from cannery.model.errors import AttrError, DefinitionError, ShapeError
 from cannery.model.names import python_name
 from cannery.model.registry import Hook, HookOptions
@@ -136,9 +135,6 @@ class FormulaBody:
             results = results if isinstance(results, tuple) else (results,)
             if len(results) != len(outputs):
                 return results  # for the loop to refuse
-            for name, result, target in zip(self.declaration.definition.outputs, results, outputs, strict=True):
-                if target is not None and getattr(result, "dtype", None) in COMPLEX and target.dtype not in COMPLEX:
-                    raise DefinitionError(f"its body gives {name} complex numbers, but that is {target.dtype}")
             return tuple(result for result, target in zip(results, outputs, strict=True) if target is not None)
 
         folded = None if self.over is None else self._folded(inputs, axes, attrs)
