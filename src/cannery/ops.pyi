@@ -94,6 +94,21 @@ def apply_gradient_descent(var: Tensor, alpha: Tensor, delta: Tensor, *, use_loc
     Overwrites var.
     """
 
+def ascend_anti_quant_v2(x: Tensor, scale: Tensor, offset: Tensor | None = None, *, dst_type: int = 1, sqrt_mode: bool = False, out: Tensor | None = None) -> Tensor:
+    """(x + offset) * scale, along the last axis. With sqrt_mode, it is multiplied by scale twice.
+
+    Runs CANN's AscendAntiQuantV2 and returns y.
+    """
+
+def ascend_quant_v2(x: Tensor, scale: Tensor, offset: Tensor | None = None, *, sqrt_mode: bool = False, round_mode: str = 'round', dst_type: int = 2, axis: int = -1, out: Tensor | None = None) -> Tensor:
+    """x * scale + offset, saturated to dst_type; nan gives 0. With sqrt_mode, x is multiplied by scale twice.
+
+    scale and offset have one element, or one for each position along axis. round_mode `round` takes ties to even,
+    but for hifloat8 away from zero. Integers also have `floor`, `ceil` and `trunc`, and hifloat8 has `hybrid`.
+
+    Runs CANN's AscendQuantV2 and returns y.
+    """
+
 def assign_add(ref: Tensor, value: Tensor, *, use_locking: bool = False, out: Tensor | None = None) -> Tensor:
     """ref += value, in place.
 
@@ -287,6 +302,26 @@ def div_no_nan(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     Runs CANN's DivNoNan and returns y.
     """
 
+def dynamic_block_quant(x: Tensor, *, min_scale: float = 0.0, round_mode: str = 'rint', dst_type: int = 35, row_block_size: int = 1, col_block_size: int = 128, dst_type_max: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """Each block of x, over the scale that takes its greatest magnitude to the greatest of dst_type.
+
+    Unless min_scale is 0, no finite scale is above 1 / min_scale, and y saturates. A block of zeros has the scale 0.
+    A nan or an infinity in a block makes its scale the same, and its elements 0. dst_type_max, unless it is 0, stands
+    for the greatest of hifloat8.
+
+    Runs CANN's DynamicBlockQuant and returns y, scale.
+    """
+
+def dynamic_mx_quant(x: Tensor, *, axis: int = -1, round_mode: str = 'rint', dst_type: int = 40, blocksize: int = 32, scale_alg: int = 0, dst_type_max: float = 0.0, max_low_bound: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """Each block of x along axis, over a power of two that its greatest magnitude decides.
+
+    scale_alg 0 takes that magnitude into the highest binade of dst_type, where it may saturate. 1 (float8) and 2
+    (float4_e2m1) keep it within the range, or within dst_type_max. mxscale holds the scales of two blocks side by
+    side. A block of zeros has the least scale; one with a nan or an infinity has the scale nan, and elements of 0.
+
+    Runs CANN's DynamicMxQuant and returns y, mxscale.
+    """
+
 def dynamic_quant(x: Tensor, smooth_scales: Tensor | None = None, group_index: Tensor | None = None, *, dst_type: int = 2, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
     """Each row of x * smooth_scales, over the scale that takes its greatest magnitude to the greatest of dst_type.
 
@@ -434,6 +469,12 @@ def greater_equal(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tenso
     """x1 >= x2, with broadcasting. It is false if either is nan.
 
     Runs CANN's GreaterEqual and returns y.
+    """
+
+def group_quant(x: Tensor, scale: Tensor, group_index: Tensor, offset: Tensor | None = None, *, dst_type: int = 2, out: Tensor | None = None) -> Tensor:
+    """x * scale + offset, saturated to dst_type. Each group has a row of scale, and ends at its row in group_index.
+
+    Runs CANN's GroupQuant and returns y.
     """
 
 def hc_post(x: Tensor, residual: Tensor, post: Tensor, comb: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -741,6 +782,15 @@ def pow(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     A negative integer exponent, which CANN leaves open, gives 0 unless the base is 1 or -1.
 
     Runs CANN's Pow and returns y.
+    """
+
+def quantize(x: Tensor, scales: Tensor, zero_points: Tensor | None = None, *, dtype: str, axis: int = 1, out: Tensor | None = None) -> Tensor:
+    """x / scales + zero_points, rounded to nearest and saturated; nan gives 0.
+
+    scales and zero_points have one element, or one for each position along axis. dtype is `torch.` and then qint8,
+    quint8, qint32, hifloat8, float8_e4m3fn or float8_e5m2.
+
+    Runs CANN's Quantize and returns y.
     """
 
 def range(start: Any, limit: Any, delta: Any, *, is_closed: bool = False, out: Tensor | None = None) -> Tensor:

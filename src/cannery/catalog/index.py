@@ -39,7 +39,7 @@ FAMILIES = {
         Conv2DBackpropFilterD Conv2DBackpropInputD MatMul MatMulV2 MatMulV3
     """,
     "quantisation": """
-        DynamicQuant DynamicQuantV2
+        AscendAntiQuantV2 AscendQuantV2 DynamicBlockQuant DynamicMxQuant DynamicQuant DynamicQuantV2 GroupQuant Quantize
     """,
     "reductions": """
         BiasAddGrad DiagPartD L2Loss ReduceAll ReduceAllD ReduceAny ReduceAnyD ReduceMax ReduceMaxD ReduceMean

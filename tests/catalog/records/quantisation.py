@@ -1,7 +1,10 @@
 import numpy as np
+import torch
 
-from cannery import AttrError, ShapeError
+from cannery import AttrError, DataError, DType, ShapeError
+from tests import narrow
 from tests.catalog.records import BY_ROWS, record, refusal
+from tests.support import narrowed, widened
 
 LIMITS = {
     "int4": (-8, 7),
@@ -87,4 +90,155 @@ record(
     refusals=[refusal(AttrError, quant_mode="perhead")],
     peer=dynamic_quant_v2_in_torch,
     timing=BY_ROWS,
+)
+
+
+def saturated(x, dtype):
+    return np.clip(np.nan_to_num(x), *LIMITS[dtype])
+
+
+def along(factor, x, axis):
+    if factor is None:
+        return 0
+    return (
+        factor.reshape(()) if factor.size == 1 else np.expand_dims(factor.ravel(), [*range(1, x.ndim - axis % x.ndim)])
+    )
+
+
+def ascend_quant_v2(x, scale, offset, *, sqrt_mode, round_mode, axis, dtypes):
+    y = saturated(x * along(scale, x, axis) ** (1 + sqrt_mode) + along(offset, x, axis), dtypes["y"])
+    # The nearest to a number less a half is its floor.
+    return y + {"round": 0, "floor": -0.5, "ceil": 0.5, "trunc": -np.sign(y) / 2}[round_mode]
+
+
+record(
+    "AscendQuantV2",
+    reference=ascend_quant_v2,
+    ulps=2,
+    magnitude=lambda x, scale, offset, *, axis: 1 + np.abs(along(offset, x, axis)),
+    defaults={"sqrt_mode": False, "round_mode": "round", "dst_type": 2, "axis": -1},
+    refusals=[refusal(ShapeError, scale=(2,)), refusal(AttrError, round_mode="hybrid"), refusal(AttrError, dst_type=4)],
+    peer=lambda x, scale, offset: torch.addcmul(offset.float(), x, scale.float()).round_().clamp_(-128, 127).char(),
+)
+record(
+    "Quantize",
+    reference=lambda x, scales, zero_points, *, axis, dtypes: saturated(
+        x / along(scales, x, axis) + along(zero_points, x, axis), dtypes["y"]
+    ),
+    ulps=1,
+    magnitude=lambda x, scales, zero_points, *, axis: np.abs(along(zero_points, x, axis)),
+    defaults={"axis": 1},
+    refusals=[refusal(ShapeError, zero_points=(2,)), refusal(AttrError, dtype="int8"), refusal(AttrError, axis=2)],
+    peer=lambda x, scales, zero_points: torch.addcdiv(zero_points, x, scales).round_().clamp_(-128, 127).char(),
+)
+record(
+    "AscendAntiQuantV2",
+    reference=lambda x, scale, offset, *, sqrt_mode: (
+        (x + along(offset, x, -1)) * along(scale, x, -1) ** (1 + sqrt_mode)
+    ),
+    ulps=2,
+    defaults={"dst_type": 1, "sqrt_mode": False},
+    refusals=[refusal(ShapeError, scale=(2,)), refusal(AttrError, dst_type=0)],
+    peer=lambda x, scale, offset: (x + offset).mul_(scale).half(),
+)
+
+
+def group_quant_in_torch(x, scale, group_index, offset):
+    rows = scale.repeat_interleave(group_index.diff(prepend=group_index.new_zeros(1)), 0)
+    return rows.mul_(x).add_(offset).round_().clamp_(-128, 127).char()
+
+
+record(
+    "GroupQuant",
+    reference=lambda x, scale, group_index, offset, *, dtypes: saturated(
+        x * by_row(scale, group_index) + along(offset, x, -1), dtypes["y"]
+    ),
+    ulps=1,
+    magnitude=lambda x, scale, group_index, offset: np.abs(along(offset, x, -1)),
+    defaults={"dst_type": 2},
+    refusals=[refusal(DataError, group_index=[1, 0, 2, 2]), refusal(DataError, group_index=[0, 1, 2, 3])],
+    peer=group_quant_in_torch,
+)
+
+
+def block_peaks(x, sizes):
+    """The greatest magnitude of each block, and a function that spreads one number a block over the shape of x."""
+    peaks = np.abs(x)
+    for axis, size in sizes.items():
+        peaks = np.maximum.reduceat(peaks, np.arange(0, x.shape[axis], size), axis)
+
+    def spread(by_block):
+        for axis, size in sizes.items():
+            by_block = by_block.take(np.arange(x.shape[axis]) // size, axis)
+        return by_block
+
+    return peaks, spread
+
+
+def dynamic_block_quant(x, *, min_scale, row_block_size, col_block_size, dst_type_max, dtypes):
+    peaks, spread = block_peaks(x, {-2: row_block_size, -1: col_block_size})
+    scale = peaks / (dst_type_max or LIMITS[dtypes["y"]][1])
+    scale = np.where(np.isfinite(scale), np.minimum(scale, 1 / min_scale), scale) if min_scale else scale
+    return saturated(x / spread(scale), dtypes["y"]), scale
+
+
+BLOCK_DEFAULTS = {"min_scale": 0.0, "round_mode": "rint", "dst_type": 35, "row_block_size": 1, "col_block_size": 128}
+record(
+    "DynamicBlockQuant",
+    reference=dynamic_block_quant,
+    ulps=2,
+    defaults=BLOCK_DEFAULTS | {"dst_type_max": 0.0},
+    refusals=[
+        refusal(AttrError, min_scale=-1.0),
+        refusal(AttrError, round_mode="floor"),
+        refusal(AttrError, col_block_size=0),
+        refusal(ShapeError, x=(3,)),
+    ],
+)
+
+
+def on_grid(x, dtype, round_mode):
+    """By a search among the dtype's numbers."""
+    if round_mode == "rint":
+        return widened(narrowed(x, DType(dtype).numpy))
+    numbers = np.unique(narrow.NUMBERS[dtype])
+    below, above = numbers[np.searchsorted(numbers, x, "right") - 1], numbers[np.searchsorted(numbers, x)]
+    goes_up = (x > (below + above) / 2) | ((x == (below + above) / 2) & (x > 0))
+    return np.where(goes_up & (round_mode == "round"), above, below)
+
+
+def in_pairs(scales, axis):
+    scales = np.moveaxis(scales, axis, -1)
+    scales = np.concatenate([scales, np.full((*scales.shape[:-1], scales.shape[-1] % 2), 2.0**-127)], -1)
+    return np.moveaxis(scales.reshape(*scales.shape[:-1], scales.shape[-1] // 2, 2), -2, axis % scales.ndim)
+
+
+def mx_blocks(x, sizes, dtype, round_mode="rint", scale_alg=0, dst_type_max=0, max_low_bound=0):
+    """The elements, and a scale for each block."""
+    (peaks, spread), greatest = block_peaks(x, sizes), LIMITS[dtype][1]
+    if scale_alg:
+        exponents = np.ceil(np.log2(np.maximum(peaks, max_low_bound) / (dst_type_max or greatest)))
+    else:
+        exponents = np.floor(np.log2(peaks)) - np.floor(np.log2(greatest))
+    scales = np.where(exponents <= 127, 2.0 ** np.maximum(exponents, -127), np.nan)
+    return on_grid(saturated(x / spread(scales), dtype), dtype, round_mode), scales
+
+
+def dynamic_mx_quant(x, *, axis, round_mode, blocksize, scale_alg, dst_type_max, max_low_bound, dtypes):
+    y, scales = mx_blocks(x, {axis: blocksize}, dtypes["y"], round_mode, scale_alg, dst_type_max, max_low_bound)
+    return y, in_pairs(scales, axis)
+
+
+MX_DEFAULTS = {"round_mode": "rint", "dst_type": 40, "scale_alg": 0, "dst_type_max": 0.0}
+record(
+    "DynamicMxQuant",
+    reference=dynamic_mx_quant,
+    special="extremes",
+    defaults=MX_DEFAULTS | {"axis": -1, "blocksize": 32, "max_low_bound": 0.0},
+    refusals=[
+        refusal(AttrError, blocksize=48),
+        refusal(AttrError, round_mode="floor"),
+        refusal(AttrError, scale_alg=2),
+        refusal(AttrError, max_low_bound=1.0),
+    ],
 )

@@ -53,25 +53,31 @@ def peak_of(x: Value) -> Value:
     return max_of(abs(x).reinterpret(unsigned_like(x.dtype))).reinterpret(x.dtype)
 
 
-def rounded(x: Value, dtype: DType, mode: str | None = None) -> Value:
-    """A float that is within the range of `dtype`, rounded in `mode` or to nearest. As an integer, nan gives 0."""
+def _without_nan(x: Value) -> Value:
+    return where(x == x, x, 0)
+
+
+def _nearest(x: Value, dtype: DType, mode: str | None) -> Value:
     mode = mode or nearest_mode(dtype)
     if dtype.is_float:
         return x if mode == nearest_mode(dtype) else round_to(x, dtype, mode)
-    if dtype.bits > 16:
-        return round_to(x, dtype, mode)
-    whole = where(x == x, x if mode == "rint" else round_whole(x, mode), 0)
+    whole = x if mode == "rint" else round_whole(x, mode)
     # This sum has no room for a fraction, so it rounds to even, and its low bits are the integer.
     return (whole + 1.5 * 2.0**x.dtype.layout.mantissa).reinterpret(unsigned_like(x.dtype)).astype(dtype.widened)
 
 
+def rounded(x: Value, dtype: DType, mode: str | None = None) -> Value:
+    """A float within the range of a `dtype` of 8 bits or fewer, in `mode` or to nearest. As an integer, nan is 0."""
+    return _nearest(x if dtype.is_float else _without_nan(x), dtype, mode)
+
+
 def saturated(x: Value, dtype: DType, mode: str | None = None) -> Value:
-    """As `rounded`, for any float: beyond the range, infinities included, it gives the nearest limit."""
-    if dtype.is_integer and dtype.bits > 16:
-        return rounded(x, dtype, mode)  # whose conversion saturates, at limits that float32 does not hold
-    least, greatest = limits_of(dtype)
-    x = where(x < least, least, x)
-    return rounded(where(x > greatest, greatest, x), dtype, mode)
+    """CANN's saturating cast of any float: beyond the range it gives the nearest limit, and for nan 0."""
+    if dtype is DType.int32:  # whose limits float32 does not hold
+        return round_to(x, dtype, mode or "rint")
+    (least, greatest), x = limits_of(dtype), _without_nan(x)
+    x = where(x > least, x, least)
+    return _nearest(where(x < greatest, x, greatest), dtype, mode)
 
 
 def in_steps(x: Value, peak: Value, greatest: Operand) -> Value:
