@@ -38,6 +38,7 @@ def cells(device: str, tokens: int, width: int) -> Iterator[Cell]:
         forms = ops.hc_post, hc_post_by_bmm, hc_post_by_elements
         yield f"HcPost {size}", *forms, inputs, 9 * x.nbytes
         yield f"HcPost with backward {size}", *forms, [random(streams.shape), *inputs], 23 * x.nbytes
+        yield f"HcPost of 16 tokens, {name}", *forms, [each[:16] for each in inputs], 9 * x[:16].nbytes
 
         def sliced(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
             return a[:, 1:17] + b[:, 3:19]
@@ -49,6 +50,12 @@ def cells(device: str, tokens: int, width: int) -> Iterator[Cell]:
         softmax = functools.partial(torch.softmax, dim=-1)
         yield f"Add {size}", ops.add, torch.add, torch.add, [streams, random(streams.shape)], 3 * streams.nbytes
         yield f"SoftmaxV2 {size}", ops.softmax_v2, softmax, softmax, [streams], 2 * streams.nbytes
+        gelu = functools.partial(torch.nn.functional.gelu, approximate="tanh")
+        yield f"Gelu {size}", ops.gelu, gelu, gelu, [streams], 2 * streams.nbytes
+        ours, peer = (lambda x: ops.reduce_sum(x, [0, 1])), functools.partial(torch.sum, dim=(0, 1))
+        yield f"ReduceSum of columns {size}", ours, peer, peer, [streams], streams.nbytes
+        ours, peer = (lambda x: ops.transpose(x, [2, 0, 1])), lambda x: x.permute(2, 0, 1).contiguous()
+        yield f"Transpose {size}", ours, peer, peer, [streams], 2 * streams.nbytes
 
         def gathered(rows: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
             return rows[index]

@@ -5,16 +5,14 @@ With an argument N, it takes only each operator's first N vectors, and none of H
 
 import itertools
 import sys
-from contextlib import suppress
 
 import numpy as np
 
 import cannery
 from cannery.cases.generating.samples import sample_call
 from cannery.catalog.collectives.token_rows import pack_rows, sum_rows
-from cannery.kernels.gpu.launch import NoGpuPathError
 from tests.gpu.on_device.test_vectors import ON_GPU, run_case
-from tests.gpu.running import run_on_device, to_device
+from tests.gpu.running import noting_refusal, run_on_device, to_device
 from tests.gpu.stand_ins import compile_only
 
 # Shapes that reach each form of the patterns: tiles across memory, loops along rows, and parts of columns.
@@ -37,7 +35,7 @@ def main(per_operator):
         if per_operator and name.startswith("HcPre"):
             continue
         for case in itertools.islice(cases, per_operator):
-            with suppress(NoGpuPathError):
+            with noting_refusal(name, []):
                 run_case(case)
     for name, shape in LARGE:
         operator = cannery.operators()[name]

@@ -1,6 +1,8 @@
 """Runs NumPy inputs through the GPU path."""
 
 import os
+import re
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -12,8 +14,22 @@ from tests.support import COMPLEX32
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 THOROUGH = os.environ.get("CANNERY_TEST_GPU") == "all"  # as `make test-gpu` sets it
-# Each says so, as test_calls.py checks.
-NO_GPU_PATH = {"Const", "HcomAllReduce", "NotifyDispatch"}
+
+
+@contextmanager
+def noting_refusal(name, refusals):
+    """An operator may lack a GPU path for a call, if it gives its name and the cause. That is added to `refusals`."""
+    try:
+        yield
+    except cannery.CanneryError as error:
+        if not re.match(rf"{name}: (.*: )?has no GPU path for \w", str(error)):
+            raise
+        refusals.append(str(error))
+
+
+def reaches_the_gpu(name):
+    """With no input there is nothing to choose the device."""
+    return bool(cannery.operators()[name].definition.inputs)
 
 
 def to_device(array):

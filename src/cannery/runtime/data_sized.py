@@ -49,7 +49,7 @@ def run_data_sized(
 ) -> ByPort[Tensor]:
     """The results are always copied, so none shares memory with an input."""
     if not launcher.takes_addresses:
-        raise CanneryError("has no GPU path; move the tensors to the CPU to run it there")
+        raise CanneryError("has no GPU path for outputs sized by the data; move the tensors to the CPU to run it there")
     if changed := operator.changed_inputs:
         raise DefinitionError(f"the data decides a size of its outputs, so it cannot overwrite {', '.join(changed)}")
     arrays, by_value = map_ports(_read_only, inputs), operator.value_inputs

@@ -9,7 +9,7 @@ import cannery
 from cannery import CanneryError, ops
 from cannery.cases.generating.samples import sample_call
 from cannery.kernels.gpu.launch import jit_source
-from tests.gpu.running import DEVICE, NO_GPU_PATH, run_on_device
+from tests.gpu.running import DEVICE, run_on_device
 from tests.support import run_python
 
 
@@ -58,11 +58,11 @@ def test_signed_zeros_and_subnormals_are_right():
     assert ops.real_div(tensor([3e-45]), tensor([2.0])).item() == np.float32(1e-45)
 
 
-@pytest.mark.parametrize("name", sorted(NO_GPU_PATH - {"Const"}))
+@pytest.mark.parametrize("name", ["HcomAllReduce", "NotifyDispatch"])
 def test_an_operator_with_no_gpu_path_says_so(name):
     operator = cannery.operators()[name]
     call = sample_call(operator, operator.columns()[0], (1, 4, 4, 2))
-    with pytest.raises(CanneryError, match=f"{name}: has no GPU path;"):
+    with pytest.raises(CanneryError, match=f"{name}: has no GPU path for"):
         run_on_device(name, call.inputs, call.attrs, formats=call.formats)
 
 
@@ -98,6 +98,22 @@ def test_tf32_is_not_used(request):
     matmul.fp32_precision = "tf32"
     x = torch.full((64, 64), 1 + 2**-20, device=DEVICE)
     assert torch.equal(ops.mat_mul(x, torch.eye(64, device=DEVICE)), x)
+
+
+def test_a_kept_plan_serves_any_alignment():
+    x = tensor(range(4100))
+    for start in (0, 1, 0, 4, 3, 1):
+        assert torch.equal(ops.neg(x[start : start + 4096]), -x[start : start + 4096])
+
+
+@pytest.mark.skipif(DEVICE.type != "cuda", reason="only a GPU has streams")
+def test_a_kept_plan_runs_on_the_current_stream():
+    x, side = torch.zeros(8, device=DEVICE), torch.cuda.Stream()
+    ops.neg(ops.neg(x.fill_(1)))
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(10**8)  # on any other stream, Neg would overtake the fill
+        assert ops.neg(x.fill_(2)).tolist() == [-2] * 8
 
 
 def test_threads_may_generate_one_kernel_together():

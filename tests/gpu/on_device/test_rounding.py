@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 
 from cannery import CanneryError, DType, TensorSpec, ops
 from cannery.kernels.gpu.program import GpuProgram
+from cannery.model.dtypes import as_dtype
 from cannery.primitives import round_to
 from tests.gpu.running import DEVICE, to_device, to_host
 from tests.kernels.running import mapped
@@ -22,6 +24,15 @@ def test_a_formula_rounds(dtype):
         program.map(formula, [source], [target])
         program.run([to_device(x), y])
         assert_same(to_host(y), mapped(formula, [x], "float32"))
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2], ids=str)
+def test_every_8_bit_float_is_read_and_written(dtype):
+    codes = torch.arange(256, dtype=torch.uint8).view(dtype)
+    numbers = ops.cast(codes.to(DEVICE), dst_type=DType.float32.code)
+    assert_same(to_host(numbers), codes.float().numpy())
+    stored = ops.cast(numbers, dst_type=as_dtype(dtype).code)
+    assert_same(stored.cpu().float().numpy(), codes.float().numpy())
 
 
 def test_a_dtype_that_torch_lacks_is_refused():

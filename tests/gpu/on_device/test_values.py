@@ -1,18 +1,18 @@
 """The checks of values, with special values, strides and empty shapes, on the GPU path."""
 
 import functools
-from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import cannery
-from cannery.kernels.gpu.launch import NoGpuPathError
 from tests.catalog.records import COMPUTING
 from tests.catalog.test_values import LARGE, SMALL, checking, main_columns
-from tests.gpu.running import DEVICE, NO_GPU_PATH, THOROUGH, run_on_device, to_device
+from tests.catalog.test_vectors import CASES
+from tests.gpu.running import DEVICE, THOROUGH, noting_refusal, reaches_the_gpu, run_on_device, to_device
 
-NAMES = [name for name in COMPUTING if name not in NO_GPU_PATH]
+NAMES = [name for name in COMPUTING if reaches_the_gpu(name)]
+WITHOUT_VECTORS = sorted({*NAMES} - {case["op"] for case in CASES})
 # One operator for each form of the patterns and each rewritten primitive.
 FEW = ["Add", "Cast", "FloorMod", "Maximum", "ReduceMax", "ReduceProd", "ReduceSum", "SoftmaxV2", "UnsortedSegmentMin"]
 # Past a tile, a row in registers and a part of a column, yet few enough for the interpreter.
@@ -33,16 +33,23 @@ def is_for_torch(column):
 @pytest.fixture
 def check(monkeypatch):
     def run(name, cases):
-        done = 0
+        cases, refusals = [case for case in cases if is_for_torch(case[0])], []
         for column, shape, seed in cases:
             wrap = with_gaps if seed % 3 == 1 else to_device
             monkeypatch.setattr("tests.catalog.test_values.run", functools.partial(run_on_device, wrap=wrap))
-            with suppress(NoGpuPathError):
+            with noting_refusal(name, refusals):
                 checking(name, [(column, shape, seed)])
-                done += 1
-        assert done
+        if len(refusals) == len(cases):
+            assert name not in FEW, refusals
+            assert not cannery.operators()[name].hooks.gpu_kernel, refusals
+            pytest.skip(refusals[0] if refusals else "torch lacks its dtypes")
 
     return run
+
+
+@pytest.mark.parametrize("name", NAMES if THOROUGH else WITHOUT_VECTORS)
+def test_a_plain_call(name, check):
+    check(name, [(main_columns(name)[0], SMALL[3], 3)])
 
 
 @pytest.mark.parametrize("name", NAMES if THOROUGH else FEW)

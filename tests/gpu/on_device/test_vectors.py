@@ -1,11 +1,10 @@
 import pytest
 
-from cannery.kernels.gpu.launch import NoGpuPathError
 from cannery.runtime.structure import map_ports, members
 from tests.catalog.test_vectors import CASES, array_of, assert_matches
-from tests.gpu.running import NO_GPU_PATH, run_on_device
+from tests.gpu.running import noting_refusal, reaches_the_gpu, run_on_device
 
-ON_GPU = [case for case in CASES if case["op"] not in NO_GPU_PATH]
+ON_GPU = [case for case in CASES if "ranks" not in case and reaches_the_gpu(case["op"])]
 
 
 def run_case(case):
@@ -18,11 +17,10 @@ def run_case(case):
 
 @pytest.mark.parametrize("case", ON_GPU, ids=lambda case: f"{case['op']}-{case['name']}")
 def test_vector(case):
-    try:
+    with noting_refusal(case["op"], refusals := []):
         outputs = run_case(case)
-    except NoGpuPathError as refusal:
-        assert " path for " in str(refusal)  # noqa: PT017 (a dtype may lack one, but not the whole operator)
-        pytest.skip(str(refusal))
+    if refusals:
+        pytest.skip(refusals[0])
     for port, held in case["outputs"].items():
         for actual, tensor in zip(members(outputs[port]), members(held), strict=True):
             assert_matches(case["op"], actual, tensor)

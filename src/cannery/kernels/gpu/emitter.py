@@ -5,9 +5,11 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from cannery.kernels.codecs import decode, encode
+from cannery.kernels.gpu.launch import pointed_to
 from cannery.kernels.gpu.rewrites import rewritten
 from cannery.kernels.values import Value, compute_dtype, in_order, leaf
-from cannery.model.dtypes import FLOATS, DType, unsigned_like
+from cannery.model.dtypes import CODED, FLOATS, DType, unsigned_like
 
 _SYMBOLS = {
     "add": "+",
@@ -78,12 +80,14 @@ class Emitter:
         """Stored elements, widened. bool is stored as bytes."""
         raw = f"tl.load({pointers}, mask={mask})" if mask else f"tl.load({pointers})"
         wide = compute_dtype(dtype)
+        if dtype in CODED:
+            return decode(leaf(DType.uint8, self.name(raw)), dtype).astype(wide)
         return leaf(wide, self.name(f"{raw} != 0" if dtype is DType.bool else f"{raw}.to({type_of(wide)})"))
 
     def store(self, pointers: str, value: Value, mask: str, dtype: DType) -> None:
         """Round once, to nearest even."""
-        stored = type_of(DType.uint8 if dtype is DType.bool else dtype)
-        self.line(f"tl.store({pointers}, {self.lower(value.astype(compute_dtype(dtype)))}.to({stored}), mask={mask})")
+        value = encode(value, dtype) if dtype in CODED else value.astype(compute_dtype(dtype))
+        self.line(f"tl.store({pointers}, {self.lower(value)}.to({type_of(pointed_to(dtype))}), mask={mask})")
 
     def lower(self, root: Value, known: dict[int, tuple[Value, str]] | None = None) -> str:
         """The name that holds a value, emitting what it needs."""

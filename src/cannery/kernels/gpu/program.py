@@ -20,7 +20,7 @@ from cannery.kernels.range_faults import Step
 from cannery.kernels.tracing import ready_to_store
 from cannery.kernels.values import apply
 from cannery.kernels.views import View
-from cannery.model.dtypes import CODED, COMPLEX, FLOATS, SIGNED, Array, DType, as_dtype
+from cannery.model.dtypes import COMPLEX, FLOATS, SIGNED, Array, DType, as_dtype
 from cannery.model.errors import CanneryError
 from cannery.model.shapes import Shape
 from cannery.model.tensor_spec import TensorSpec
@@ -96,7 +96,7 @@ class GpuProgram(Program):
 
     def _is_native(self, graph: Graph, inputs: Sequence[View], outputs: Sequence[View]) -> bool:
         for view in (*inputs, *outputs):
-            if view.dtype in (*COMPLEX, *CODED):
+            if view.dtype in COMPLEX:
                 raise NoGpuPathError(f"arithmetic on {view.dtype}")
         for node in graph.nodes:
             if not has_vector_code(node.primitive, node.dtype):
@@ -175,10 +175,10 @@ class GpuProgram(Program):
     def launch(
         self, body: Body, arguments: Sequence[Argument], *, items: int, item_bytes: int, **constants: Hashable
     ) -> None:
-        raise NoGpuPathError
+        raise NoGpuPathError("a kernel that is written for the CPU")
 
     def raw_numpy(self, function: Callable[..., object], inputs: Sequence[View], outputs: Sequence[View] = ()) -> None:
-        raise NoGpuPathError
+        raise NoGpuPathError("its NumPy code")
 
 
 def _multiply(left: torch.Tensor, right: torch.Tensor, product: torch.Tensor) -> None:
