@@ -1,12 +1,23 @@
 """Products of packed and quantised factors. The numbers are such that every sum is exact, in any order."""
 
+import math
+
 import numpy as np
 import pytest
 
 from cannery import DType
 from cannery.kernels.steps.factors import Factor
+from cannery.kernels.steps.native_products import planning
+from cannery.kernels.steps.native_products.dots import Dots
 from cannery.kernels.values import Precision
 from tests.kernels.running import run_guarded
+
+
+@pytest.fixture(autouse=True, params=["blas", "native", "native without dot products"])
+def route(request, monkeypatch):
+    monkeypatch.setattr(planning, "LEAST_WORK", math.inf if request.param == "blas" else 0)
+    if "without" in request.param:
+        monkeypatch.setattr(Dots, "runs_on", lambda dots, target: False)
 
 
 @pytest.fixture
@@ -43,7 +54,7 @@ def by_element(blocks, block, shape):
     ],
 )
 def test_each_kind_of_factor(first, second, stored, order, random):
-    for shapes in [((2, 1, 9, 131), (3, 131, 70)), ((1, 2100), (2100, 130))]:
+    for shapes in [((2, 1, 9, 131), (3, 131, 70)), ((2, 4160), (4160, 130))]:
         (left, a), (right, b) = drawn(random, shapes[0], first), drawn(random, shapes[1], second)
         product = np.empty((a @ b).shape, stored)
         run_guarded(lambda program, *views: program.batched_product(*views), left, in_order(right, order), product)
@@ -77,3 +88,20 @@ def test_packed_and_scaled_groups(block, rounded_to, order, random):
         product = np.ones((30, 88), "float32")
         run_guarded(plan, left, words, scale, offset, bias, ends, product, precision=precision)
         assert np.array_equal(product, expected)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "expected"),
+    [
+        ([2.0**100] * 64, [2.0**100, -(2.0**100)] * 32, 0),
+        ([2.0**-65] * 64, [2.0**-65] * 64, 2.0**-124),
+        ([2.0**-130] * 64, [2.0**100] * 64, 2.0**-24),
+        ([2.0**100] * 64, [2.0**-130] * 64, 2.0**-24),
+    ],
+)
+def test_no_term_overflows_or_vanishes(left, right, expected):
+    for order in "CF":
+        factors = np.array([left], "bfloat16"), in_order(np.array([right] * 16, "bfloat16").T.copy(), order)
+        product = np.ones((1, 16), "bfloat16")
+        run_guarded(lambda program, *views: program.batched_product(*views), *factors, product)
+        assert (product.astype(float) == expected).all()

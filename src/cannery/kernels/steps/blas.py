@@ -13,13 +13,13 @@ from cannery.kernels.schedule import WIDE_RANGING
 from cannery.kernels.values import Formula, Value, compute_dtype, where
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array, DType
-from cannery.model.shapes import Shape, cdiv
+from cannery.model.shapes import cdiv
 
 # Each piece is planned, so past this many they grow instead.
 _MAX_PIECES = 256
 # A product of int8 is at most 2^14, and float32 holds every whole number up to 2^24. For float64 the like bound is
 # 2^39 terms, which no memory holds.
-_INT8_TERMS_IN_FLOAT32 = 1 << 10
+INT8_TERMS_IN_FLOAT32 = 1 << 10
 
 
 class Result(NamedTuple):
@@ -45,8 +45,8 @@ class Result(NamedTuple):
 def summed_in(program: Loops, dtype: DType, terms: int) -> DType:
     """The type in which that many products are summed. For integers it is exact, in any order."""
     if dtype.widened is DType.int8:
-        return DType.float32 if terms <= _INT8_TERMS_IN_FLOAT32 else DType.float64
-    return compute_dtype(dtype, reference=program.reference)
+        return DType.float32 if terms <= INT8_TERMS_IN_FLOAT32 else DType.float64
+    return program.computed(dtype) if program.is_on_cpu else compute_dtype(dtype, reference=program.reference)
 
 
 def check_sums(program: Loops, sums: View, factors: Sequence[View], terms: int, *stored: DType) -> None:
@@ -83,13 +83,13 @@ def suits_blas(matrices: View) -> bool:
     return is_ordered and min(matrices.strides) >= 0
 
 
-def temporary_like(program: Loops, matrices: View, dtype: DType, shape: Shape | None = None) -> View:
+def temporary_like(program: Loops, matrices: View, dtype: DType) -> View:
     """Room in the same memory order. BLAS takes either, so no copy need transpose."""
-    *batch, rows, columns = shape = shape or matrices.shape
+    *batch, rows, columns = matrices.shape
     if abs(matrices.strides[-2]) < abs(matrices.strides[-1]):
         rank = len(batch)
         return program.temporary((*batch, columns, rows), dtype).transpose((*range(rank), rank + 1, rank))
-    return program.temporary(shape, dtype)
+    return program.temporary(matrices.shape, dtype)
 
 
 def as_result(total: Value, dtype: DType) -> Value:

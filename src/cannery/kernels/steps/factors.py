@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -160,14 +161,14 @@ class Dequantiser:
     has_scale: bool
     rounded_to: DType | None
 
-    def __call__(self, value: Value, *parameters: Value) -> Value:
-        value, *floats = (each if each.is_float else each.astype(DType.float32) for each in (value, *parameters))
-        if self.has_offset:
-            value = self._rounded(value + floats[0])
-        return self._rounded(value * floats[-1]) if self.has_scale else value
+    def __call__(self, *operands: Value, convert: Callable[[Value, DType], Value] = Value.astype) -> Value:
+        def rounded(number: Value) -> Value:
+            return number if self.rounded_to is None else convert(number, self.rounded_to)
 
-    def _rounded(self, value: Value) -> Value:
-        return value if self.rounded_to is None else value.astype(self.rounded_to)
+        value, *parameters = (each if each.is_float else each.astype(DType.float32) for each in operands)
+        if self.has_offset:
+            value = rounded(value + parameters[0])
+        return rounded(value * parameters[-1]) if self.has_scale else value
 
 
 def as_factor(matrices: View | Factor) -> Factor:

@@ -1,14 +1,13 @@
-"""Batched and grouped matrix products. BLAS multiplies; widening and the one rounding are vector code."""
+"""Batched and grouped matrix products. A native loop takes the large ones, and BLAS those in float64 and the rest."""
 
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cannery.kernels.buffers import address_of
 from cannery.kernels.loops import Loops, multiply_matrices
-from cannery.kernels.steps.blas import Result, check_sums, suits_blas, summed_in, temporary_like
+from cannery.kernels.steps.blas import Result, check_sums, suits_blas, summed_in
 from cannery.kernels.steps.factors import Factor
-from cannery.kernels.values import Precision
+from cannery.kernels.steps.native_products import planning
 from cannery.kernels.views import View
 from cannery.model.dtypes import INTEGERS, Array, DType
 from cannery.model.errors import DataError, DefinitionError
@@ -45,6 +44,9 @@ def batched_product(program: Loops, left: Factor, right: Factor, result: Result)
     batch = broadcast(left=left.shape[:-2], right=right.shape[:-2])
     if result.view.shape != (expected := (*batch, left.shape[-2], right.shape[-1])):
         raise DefinitionError(f"a product gives the shape {expected}, not {result.view.shape}")
+    if planning.takes(program, left, right, result):
+        planning.add_product(program, left, right, result)
+        return
 
     def multiply(dtype: DType, total: View) -> list[View]:
         a, b = _for_blas(program, left, dtype), _for_blas(program, right, dtype)
@@ -70,38 +72,41 @@ def grouped_product(program: Loops, left: Factor, right: Factor, groups: Groups,
 
 
 def _split_rows(program: Loops, left: Factor, right: Factor, groups: Groups, result: Result) -> None:
-    size, count = left.shape[0], right.shape[0]
+    def find_bounds(listed: Array, bounds: Array, product: Array) -> None:
+        bounds[:] = [0, *(rows.stop for rows in groups.stretches(listed, len(product)))]
+        product[bounds[-1] :] = 0
 
-    def spread(extra: View) -> View:
-        def step(listed: Array, by_group: Array, by_row: Array) -> None:
-            by_row[...] = 0
-            for rows, entry in zip(groups.stretches(listed, size), by_group, strict=True):
-                by_row[rows] = entry
+    bounds = program.temporary((right.shape[0] + 1,), DType.int64)
+    program.raw_numpy(find_bounds, [groups.view], [bounds, result.view.bits()])
+    if result.view.strides[-1] == 1 and planning.takes(program, left, right, result):
+        planning.add_product(program, left, right, result, bounds)
+    elif result.view.size:
+        _group_by_group(program, left, right, bounds, result)
 
-        room = program.temporary((size, extra.shape[-1]), extra.dtype)
-        program.raw_numpy(step, [groups.view, extra.broadcast_to((count, 1, extra.shape[-1])).bits()], [room.bits()])
-        return room
 
-    def clear_the_rest(listed: Array, target: Array) -> None:
-        target[max((rows.stop for rows in groups.stretches(listed, size)), default=0) :] = 0
+def _group_by_group(program: Loops, left: Factor, right: Factor, bounds: View, result: Result) -> None:
+    """Each group is a plain product, which is planned once its size is known. Idle groups cost nothing."""
+    if left.parameters or left.nibbles:
+        left = Factor(left.widened(program, program.computed(DType.float32) if left.parameters else left.dtype))
+    count, own = right.shape[0], 1 + len(right.parameters)
+    by_group = [each.broadcast_to((count, *each.shape[-2:])) for each in (right.values, *right.parameters)]
+    by_row = [each.broadcast_to((count, *result.view.shape)) for each in (*result.extras, result.view)]
+    by_row.append(left.values.broadcast_to((count, *left.shape)))
 
-    def multiply(dtype: DType, total: View) -> list[View]:
-        parts = [each.broadcast_to((count, *each.shape[-2:])) for each in (right.values, *right.parameters)]
-        rooms, widen = _widener(program, right.with_views(*parts), dtype)
+    def plan(inner: Loops, **named: View) -> None:
+        views = [*named.values()]
+        *extras, product, rows = views[own:]
+        batched_product(inner, Factor(rows), right.with_views(*views[:own]), Result(product, result.finish, extras))
 
-        def step(listed: Array, a: Array, *others: Array) -> None:
-            sums, *room = others[len(parts) :]
-            for rows, *matrix in zip(groups.stretches(listed, size), *others[: len(parts)], strict=True):
-                if rows.stop > rows.start:
-                    multiply_matrices(a[rows], widen(*matrix, *room), sums[rows])
-            clear_the_rest(listed, sums)
+    multiply = program.replanned(plan)
 
-        program.raw_numpy(step, [groups.view, a := _for_blas(program, left, dtype), *parts], [total, *rooms])
-        return [a, *parts]
+    def step(limits: Array, *arrays: Array) -> None:
+        for group, (start, stop) in enumerate(itertools.pairwise(limits.tolist())):
+            if stop > start:
+                parts = [each[group] if index < own else each[group, start:stop] for index, each in enumerate(arrays)]
+                multiply(**{f"part {index}": part for index, part in enumerate(parts)})
 
-    extras = [spread(each) if len(each.shape) == 3 else each for each in result.extras]
-    _in_one_rounding(program, left, right, result._replace(extras=extras), multiply)
-    program.raw_numpy(clear_the_rest, [groups.view], [result.view.bits()])
+    program.raw_numpy(step, [bounds], [*by_group, *by_row])
 
 
 def _split_terms(program: Loops, left: Factor, right: Factor, groups: Groups, result: Result) -> None:
@@ -118,30 +123,9 @@ def _split_terms(program: Loops, left: Factor, right: Factor, groups: Groups, re
     _in_one_rounding(program, left, right, result, multiply)
 
 
-def _is_ready(factor: Factor, dtype: DType) -> bool:
-    return factor.dtype is dtype and not factor.parameters and suits_blas(factor.values)
-
-
 def _for_blas(program: Loops, factor: Factor, dtype: DType) -> View:
-    return factor.values if _is_ready(factor, dtype) else factor.widened(program, dtype)
-
-
-def _widener(program: Loops, matrices: Factor, dtype: DType) -> tuple[list[View], Callable[..., Array]]:
-    """Room for one matrix, if need be, and a function that puts it there. Idle groups then cost nothing."""
-    if not matrices.values.size or _is_ready(matrices, dtype):
-        return [], lambda matrix, *_: matrix
-    room = temporary_like(program, matrices.values[0], dtype, matrices.shape[1:])
-    writing = Loops(Precision.EXACT if dtype is DType.float64 and not program.reference else program.precision)
-    writing.will_use_blas()
-    parts = [each[0] for each in (matrices.values, *matrices.parameters)]
-    *sources, target = (writing.argument(view, view.strides) for view in (*parts, room))
-    matrices.with_views(*sources).write(writing, target)
-
-    def widen(*arrays: Array) -> Array:
-        writing.run([*map(address_of, arrays)])
-        return arrays[-1]
-
-    return [room], widen
+    is_ready = factor.dtype is dtype and not factor.parameters and suits_blas(factor.values)
+    return factor.values if is_ready else factor.widened(program, dtype)
 
 
 def _in_one_rounding(

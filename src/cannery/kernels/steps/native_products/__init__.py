@@ -1,0 +1,1 @@
+"""Matrix products in one native loop, which reads narrow factors as they are stored and finishes each sum."""

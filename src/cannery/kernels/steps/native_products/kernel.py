@@ -1,0 +1,191 @@
+"""The loop. A work item is some columns of one matrix, for a share of its rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cannery.kernels.graphs import Graph
+from cannery.kernels.llvm.builder import Buffer, Builder, Span
+from cannery.kernels.range_faults import OVERFLOW, UNDERFLOW
+from cannery.kernels.steps.native_products.dots import BYTE_BIAS, WORD, Dots, folded, strip_columns
+from cannery.kernels.steps.native_products.panels import Panel, Parameter, Piece, Source, Storage, as_taken
+from cannery.kernels.values import Value, constant, maximum, minimum, where
+from cannery.model.dtypes import DType
+
+TOTALS = 1 << 16
+TILE_ROWS = 6
+_MOST_SINGLE_ROWS = 2  # that are quicker one by one than in a tile
+_LINES_AT_ONCE = 4
+_TINY = DType.float32.layout.least_normal
+_NEARLY_TINY = _TINY * 2.0**26
+
+# A buffer, and its strides down and across.
+Strided = tuple[Buffer, Value, Value]
+
+
+class Form(NamedTuple):
+    """All that is compiled in."""
+
+    dots: Dots
+    storage: Storage
+    finish: Graph
+    has_columns: tuple[bool, ...]  # for each extra: whether it varies along a row
+    is_guarded: bool  # whether to look for range faults that raise no flag
+    is_in_place: bool  # whether to multiply by the right factor where it lies, and need no panel
+
+
+class _Sums(NamedTuple):
+    """What an item adds up: rows of the packed left factor, and their totals."""
+
+    left: Buffer
+    left_pitch: Value
+    rows: Value
+    totals: Buffer
+    width: Value
+
+
+def multiply(
+    k: Builder,
+    items: Iterator[Value],
+    matrices: tuple[Strided, Strided, Strided],
+    parameters: Sequence[Strided],
+    extras: Sequence[Strided],
+    notes: Buffer | None,
+    starts: Buffer,
+    bounds: Buffer | None,
+    sizes: tuple[Value, ...],
+    block: tuple[Value, Value],
+    cuts: tuple[Value, ...],
+    *,
+    form: Form,
+) -> None:
+    """For each matrix, `starts` says where it is in each of the buffers, and `bounds` which rows it has.
+
+    `notes` has the sum of each row of the left factor for BYTES, and if `is_guarded` its least size above 0.
+    """
+    (rows, terms, columns), (height, depth, width, shares, panels) = sizes, cuts
+    everything = [*matrices, *parameters, *extras]
+    totals = k.local(form.finish.dtypes[0], TOTALS)
+    panel = Panel(k, form.storage, form.dots, depth, is_guarded=form.is_guarded)
+    for item in items:
+        rest, across = k.divmod(item, panels)
+        matrix, share = k.divmod(rest, shares)
+        own = [starts[matrix * len(everything) + index] for index in range(len(everything))]
+        left, right, product, *others = (
+            (buffer.at(start), *strides) for (buffer, *strides), start in zip(everything, own, strict=True)
+        )
+        scales = [Parameter(*each) for each in others[: len(parameters)]]
+        source = Source(right[0], right[1 if form.storage.lines_are_rows else 2], terms, columns, scales, block)
+        first, end = (0, rows) if bounds is None else (bounds[matrix], bounds[matrix + 1])
+        whole = Piece(constant(0, terms.dtype), terms, across * width, minimum(columns - across * width, width))
+        for top in k.range(share * height + first, end, shares * height):
+            sums = _Sums(left[0].at(top * left[1]), left[1], minimum(end - top, height), totals, width)
+            panel.forget_sizes()
+            if form.is_in_place:
+                _add_in_place(k, form.dots, sums, source, whole, panel)
+            else:
+                _add_by_panels(k, form.dots, sums, source, whole, panel, depth)
+            if notes is not None and form.dots is Dots.BYTES:
+                _remove_bias(k, sums, whole, notes.at(k.divmod(own[0], left[1])[0] + top))
+            elif notes is not None:
+                _guard(k, sums, whole, notes[0], panel.least_size())
+            _finish(k, form, sums, top, whole, product, others[len(parameters) :])
+
+
+def _add_by_panels(
+    k: Builder, dots: Dots, sums: _Sums, source: Source, whole: Piece, panel: Panel, depth: Value
+) -> None:
+    strip, lanes = strip_columns(k.target), k.lanes(WORD)
+    spare = k.divmod(sums.rows, constant(TILE_ROWS, sums.rows.dtype))[1]
+    tiled = where(spare > _MOST_SINGLE_ROWS, sums.rows + (TILE_ROWS - spare), sums.rows - spare)
+    for place in k.range(0, maximum(tiled, sums.rows) * sums.width, lanes):
+        sums.totals.bits[Span(place, lanes)] = 0
+    for first in k.range(0, whole.terms, depth):
+        piece = whole._replace(first_term=first, terms=minimum(whole.terms - first, depth))
+        panel.fill(source, piece)
+        for start, stop, height in ((0, tiled, TILE_ROWS), (tiled, sums.rows, 1)):
+            for top in k.range(start, stop, height):
+                # Past the last row, a tile repeats that row.
+                starts = [minimum(top + row, sums.rows - 1) * sums.left_pitch + first for row in range(height)]
+                rows = [_as_words(sums.left.at(start)) for start in starts]
+                for column in k.range(0, piece.columns, strip):
+                    totals = [sums.totals.at((top + row) * sums.width + column) for row in range(height)]
+                    _add_tile(k, dots, rows, panel.strip_at(column), _word_count(piece.terms, dots), totals)
+
+
+def _add_tile(
+    k: Builder, dots: Dots, rows: Sequence[Buffer], strip: Buffer, words: Value, totals: Sequence[Buffer]
+) -> None:
+    lanes, columns = k.lanes(WORD), strip_columns(k.target)
+    spans = [Span(start, lanes) for start in range(0, columns, lanes)]
+    sums = [[k.variable(constant(0, dots.sum_dtype), lanes) for _ in spans] for _ in rows]
+    for word in k.range(0, words):
+        vectors = [strip.at(word * columns)[span] for span in spans]
+        for row, own in zip(rows, sums, strict=True):
+            terms = row[word]
+            for vector, total in zip(vectors, own, strict=True):
+                total.set(dots.added(k, total.get(), terms, vector))
+    for target, own in zip(totals, sums, strict=True):
+        for span, total in zip(spans, own, strict=True):
+            target.bits[span] = (target[span] + total.get().astype(target.dtype)).reinterpret(WORD)
+
+
+def _add_in_place(k: Builder, dots: Dots, sums: _Sums, source: Source, whole: Piece, panel: Panel) -> None:
+    """For a few rows, and columns whose terms fill whole vectors. Vectors then run along the summed axis."""
+    lanes = k.lanes(WORD)
+    for first in k.range(0, whole.columns, _LINES_AT_ONCE):
+        columns = [whole.first_column + minimum(first + n, whole.columns - 1) for n in range(_LINES_AT_ONCE)]
+        lines = [_as_words(source.elements.at(column * source.pitch)) for column in columns]
+        for row in k.range(0, sums.rows):
+            left = _as_words(sums.left.at(row * sums.left_pitch))
+            totals = [k.variable(constant(0, dots.sum_dtype), lanes) for _ in lines]
+            for word in k.range(0, _word_count(whole.terms, dots), lanes):
+                terms = left[Span(word, lanes)]
+                for line, total in zip(lines, totals, strict=True):
+                    _as_words(line.at(word)).prefetch(_word_count(source.pitch * _LINES_AT_ONCE, dots))
+                    panel.note_words(words := line[Span(word, lanes)])
+                    total.set(dots.added(k, total.get(), terms, as_taken(words, dots)))
+            for n, total in enumerate(totals):
+                sums.totals.bits[row * sums.width + first + n] = folded(k, total.get(), Value.__add__).reinterpret(WORD)
+
+
+def _as_words(terms: Buffer) -> Buffer:
+    return Buffer(terms.builder, terms.pointer, WORD)
+
+
+def _word_count(terms: Value, dots: Dots) -> Value:
+    return terms + (dots.terms - 1) >> dots.terms.bit_length() - 1
+
+
+def _remove_bias(k: Builder, sums: _Sums, whole: Piece, row_sums: Buffer) -> None:
+    for row in k.range(0, sums.rows):
+        totals, excess = sums.totals.at(row * sums.width), row_sums[row] * BYTE_BIAS
+        for column in k.range(0, whole.columns, k.lanes(WORD)):
+            totals[Span(column, k.lanes(WORD))] -= excess
+
+
+def _guard(k: Builder, sums: _Sums, whole: Piece, left_least: Value, right_least: Value) -> None:
+    """Report a fault if a sum is not finite, or if what HALVES took as 0 may have counted."""
+    lanes = k.lanes(WORD)
+    least, greatest = (k.variable(constant(bits, WORD), lanes) for bits in (0x7FFFFFFF, 0))
+    for row in k.range(0, sums.rows):
+        for span in k.spans(whole.columns, lanes):
+            size = sums.totals.bits[span + row * sums.width] & 0x7FFFFFFF
+            least.set(minimum(least.get(), size))
+            greatest.set(maximum(greatest.get(), size))
+    a, b = left_least.widened(), right_least.widened()
+    least_sum = folded(k, least.get(), minimum).reinterpret(DType.float32).widened()
+    may_vanish = (a * b < _NEARLY_TINY) & (least_sum < whole.terms.astype(DType.float64) * _NEARLY_TINY)
+    with k.when((folded(k, greatest.get(), maximum) >= 0x7F800000) | (a < _TINY) | (b < _TINY) | may_vanish):
+        k.faults.set(k.faults.get() | OVERFLOW | UNDERFLOW)
+
+
+def _finish(
+    k: Builder, form: Form, sums: _Sums, top: Value, whole: Piece, product: Strided, extras: Sequence[Strided]
+) -> None:
+    for row in k.range(0, sums.rows):
+        target, *lines = (
+            each.at((top + row) * down + whole.first_column * step) for each, down, step in (product, *extras)
+        )
+        for span in k.spans(whole.columns, k.lanes(WORD)):
+            operands = [line[span if varies else 0] for line, varies in zip(lines, form.has_columns, strict=True)]
+            (target[span],) = form.finish(sums.totals[span + row * sums.width], *operands)
