@@ -200,6 +200,12 @@ class Builder:
         whole = self.spread(value, lanes)
         return self.shuffle(whole, whole, range(lanes // 2)), self.shuffle(whole, whole, range(lanes // 2, lanes))
 
+    def any(self, condition: Value) -> Value:
+        """Whether it holds in any lane, as a scalar that `when` can test."""
+        mask = self.emitter.lower(condition)
+        bits = self.emitter.pure(f"i{mask.lanes}", 1, f"bitcast {mask} to i{mask.lanes}", mask)
+        return leaf(DType.bool, self.emitter.pure("i1", 1, f"icmp ne {bits}, 0", bits))
+
     def gather(self, table: Buffer, indices: Value) -> Value:
         """`table[index]` for each lane's index."""
         emitter, element = self.emitter, element_type(memory_dtype(table.dtype))
