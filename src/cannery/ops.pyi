@@ -94,6 +94,16 @@ def apply_gradient_descent(var: Tensor, alpha: Tensor, delta: Tensor, *, use_loc
     Overwrites var.
     """
 
+def apply_rotary_pos_emb(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor, *, layout: int = 1, rotary_mode: str = 'half', out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """RotaryPositionEmbedding of query and of key, in place.
+
+    The layouts 1 to 4 are BSND, SBND, BNSD and TND. query and key may differ only in N, their number of heads.
+    cos and sin have size 1 there, and broadcast.
+
+    Runs CANN's ApplyRotaryPosEmb and returns query, key.
+    Overwrites query, key.
+    """
+
 def ascend_anti_quant_v2(x: Tensor, scale: Tensor, offset: Tensor | None = None, *, dst_type: int = 1, sqrt_mode: bool = False, out: Tensor | None = None) -> Tensor:
     """(x + offset) * scale, along the last axis. With sqrt_mode, it is multiplied by scale twice.
 
@@ -437,6 +447,15 @@ def fused_mul_add_n(x1: Tensor, x2: Tensor, x3: Tensor, *, out: Tensor | None = 
     Runs CANN's FusedMulAddN and returns y.
     """
 
+def gather_v2(x: Tensor, indices: Tensor, axis: Any, *, batch_dims: int = 0, negative_index_support: bool = False, out: Tensor | None = None) -> Tensor:
+    """The slices of x along axis that indices name, as TensorFlow's gather.
+
+    x and indices share their first batch_dims axes, and the other axes of indices replace axis. With
+    negative_index_support a negative index counts from the end. An index out of range is an error.
+
+    Runs CANN's GatherV2 and returns y.
+    """
+
 def gelu(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     """x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x³))).
 
@@ -547,6 +566,14 @@ def identity(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     """A copy of x.
 
     Runs CANN's Identity and returns y.
+    """
+
+def interleave_rope(x: Tensor, cos: Tensor, sin: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The rotary embedding of DeepSeek's models, which is RotaryPositionEmbedding in mode 3.
+
+    The pairs are neighbours in x, and come out in the two halves of y. cos and sin broadcast to x.
+
+    Runs CANN's InterleaveRope and returns y.
     """
 
 def is_finite(x: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -999,6 +1026,33 @@ def rms_norm_grad(dy: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor, *, out: tu
     Runs CANN's RmsNormGrad and returns dx, dgamma.
     """
 
+def rope_with_sin_cos_cache(positions: Tensor, queryIn: Tensor, keyIn: Tensor, cosSinCache: Tensor, *, numQHeads: int, numKHeads: int, headSize: int, mropeSection: Sequence[int] = (0, 0, 0), qStride: int = 0, kStride: int = 0, isNeoxStyle: bool = True, cacheMode: int = 0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """Turns each head of the query and the key by the angles at its token's position.
+
+    A row of cosSinCache holds cosines and then sines. As many elements of a head are turned as that row has, and the
+    rest are copied. With isNeoxStyle the two halves of those are paired, and else neighbours.
+
+    With a mropeSection, positions has a row for each section, and a section says how many pairs follow that row.
+    They are consecutive; with cacheMode 1 the three rows take turns instead.
+
+    Runs CANN's RopeWithSinCosCache and returns queryOut, keyOut.
+    """
+
+def rotary_position_embedding(x: Tensor, cos: Tensor, sin: Tensor, *, mode: int = 0, out: Tensor | None = None) -> Tensor:
+    """x * cos + turned(x) * sin, where turned makes (-b, a) of each pair (a, b) along the last axis.
+
+    Mode 0 pairs the two halves of that axis, 1 neighbours, and 2 the two quarters of each half. Mode 3 first moves
+    the even elements to the first half and the odd ones to the second, and is then as 0. cos and sin broadcast to x.
+
+    Runs CANN's RotaryPositionEmbedding and returns y.
+    """
+
+def rotary_position_embedding_grad(dy: Tensor, cos: Tensor, sin: Tensor, x: Tensor | None = None, *, mode: int = 0, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of RotaryPositionEmbedding. Without x, dcos and dsin are zero; a device leaves them unwritten.
+
+    Runs CANN's RotaryPositionEmbeddingGrad and returns dx, dcos, dsin.
+    """
+
 def rsqrt(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     """1 / sqrt(x).
 
@@ -1014,6 +1068,16 @@ def rsqrt_grad(y: Tensor, dy: Tensor, *, out: Tensor | None = None) -> Tensor:
     toward zero, and saturates. A complex y is not conjugated.
 
     Runs CANN's RsqrtGrad and returns z.
+    """
+
+def scatter_nd_update(var: Tensor, indices: Tensor, updates: Tensor, *, use_locking: bool = False, out: Tensor | None = None) -> Tensor:
+    """var[indices[p]] = updates[p], in place. The last axis of indices holds coordinates along var's first axes.
+
+    Of equal indices the last wins. One with a coordinate of -1 is padding and is skipped, as on a device; any other
+    out of range is an error, and var is then unchanged. use_locking has no effect.
+
+    Runs CANN's ScatterNdUpdate and returns var.
+    Overwrites var.
     """
 
 def select(condition: Tensor, x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -1273,6 +1337,15 @@ def tile_d(x: Tensor, *, multiples: Sequence[int], out: Tensor | None = None) ->
 
     Runs CANN's TileD and returns y.
     Its meaning is inferred from a sibling, a header or its shape rule: no kernel or golden was found.
+    """
+
+def trans_data(src: Tensor, *, src_format: str, dst_format: str, src_subformat: int = 0, dst_subformat: int = 0, groups: int = 1, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
+    """src in another layout: from a plain one to FRACTAL_NZ, NC1HWC0 or FRACTAL_Z, back, or to another plain one.
+
+    Blocking pads with zeros, and uses the default C0 unless the format names one, as FRACTAL_NZ_C0_8 does. The way
+    back crops to the plain shape that formats gives for src, and without one keeps the padding.
+
+    Runs CANN's TransData and returns dst.
     """
 
 def transpose(x: Tensor, perm: Any, *, out: Tensor | None = None) -> Tensor:

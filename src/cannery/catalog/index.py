@@ -15,7 +15,7 @@ FAMILIES = {
         HcPost HcPostGrad HcPre HcPreGrad HcPreInvRms HcPreSinkhorn HcPreSinkhornGrad
     """,
     "indexed": """
-        CoalesceSparse DynamicStitch UnsortedSegmentMax UnsortedSegmentMin
+        CoalesceSparse DynamicStitch GatherV2 ScatterNdUpdate UnsortedSegmentMax UnsortedSegmentMin
     """,
     "maths": """
         Abs Add AddN AddV2 Axpy BiasAdd BitwiseAnd Cast Div DivNoNan Equal Erf Exp FloorDiv FloorMod FusedMulAddN
@@ -25,7 +25,7 @@ FAMILIES = {
     "moving": """
         BroadcastTo Const ExpandDims Fill Identity MultisliceConcat PadV3 Range Repeat Reshape Select SelectV2 Slice
         SliceD Split SplitD SplitV SplitVD Squeeze StopGradient StrideAdd StridedSlice StridedSliceD TensorMove Tile
-        TileD Transpose TransposeD Unpack Unsqueeze ZerosLike
+        TileD TransData Transpose TransposeD Unpack Unsqueeze ZerosLike
     """,
     "norms": """
         AddLayerNorm AddRmsNorm AddRmsNormCast BNInferenceD BNTrainingReduce BNTrainingReduceGrad BNTrainingUpdate
@@ -34,6 +34,9 @@ FAMILIES = {
     """,
     "optimisers": """
         ApplyAdagradD ApplyAdamD ApplyGradientDescent AssignAdd
+    """,
+    "positions": """
+        ApplyRotaryPosEmb InterleaveRope RopeWithSinCosCache RotaryPositionEmbedding RotaryPositionEmbeddingGrad
     """,
     "products": """
         Conv2DBackpropFilterD Conv2DBackpropInputD MatMul MatMulV2 MatMulV3

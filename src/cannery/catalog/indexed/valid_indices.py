@@ -1,0 +1,27 @@
+"""Making drawn indices valid, for `make_valid` hooks. A read-only array is a row's own constant, and is left."""
+
+import math
+
+import numpy as np
+
+from cannery.kernels.randomness import Randomness
+from cannery.model.dtypes import Array
+from cannery.model.shapes import Shape
+
+
+def bring_into_range(random: Randomness, indices: Array, size: int, least: int = 0) -> None:
+    """Draw anew those that are not from `least` up and below `size`."""
+    if indices.flags.writeable and size:
+        is_outside = (indices < least) | (indices >= size)
+        indices[is_outside] = random.below(size, int(is_outside.sum()))
+
+
+def make_distinct(random: Randomness, indices: Array, sizes: Shape) -> None:
+    """Make the last axis name places in `sizes`, each once if there is room: a device writes in no fixed order."""
+    count, room = math.prod(indices.shape[:-1]), math.prod(sizes)
+    if not (indices.flags.writeable and indices.size and room):
+        return
+    is_inside = ((indices >= 0) & (indices < sizes)).all()
+    if not is_inside or len(np.unique(indices.reshape(count, -1), axis=0)) < min(count, room):
+        places = np.resize(random.distinct(room, min(count, room)), count).astype(np.int64)
+        indices[...] = np.stack(np.unravel_index(places, sizes), -1).reshape(indices.shape)

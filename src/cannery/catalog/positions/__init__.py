@@ -1,0 +1,5 @@
+"""Rotary position embeddings."""
+
+from cannery.catalog import import_family
+
+import_family(__name__)
