@@ -72,8 +72,8 @@ def check(name, column, call, seed, widen):
     magnitudes = ask(record.magnitude, wide, keywords) if record.magnitude else (0,)
     given = map_ports(lambda _, array: array.copy(), {port: held for port, held in inputs.items() if held is not None})
     outputs = cannery.run(name, given, call.attrs, formats=call.formats, exact=seed % 4 == 3)
-    for position, (port, wanted) in enumerate(zip(outputs, expected, strict=True)):
-        for actual, each in zip(members(outputs[port]), members(wanted), strict=True):
+    for position, (port, wanted) in enumerate(zip(cannery.operators()[name].definition.outputs, expected, strict=True)):
+        for actual, each in zip(members(outputs.get(port)), members(wanted), strict=True):
             where = f"{port}, seed {seed}, in {keywords['dtypes']}"
             assert_agrees(*where_it_fits(actual, each), record.ulps, magnitudes[position % len(magnitudes)], where)
 

@@ -123,8 +123,9 @@ def check(name, column, shape, seed, precision="fast"):
     specs = cannery.infer(name, given, call.attrs, formats=call.formats)
     outputs = run(name, given, call.attrs, formats=call.formats, **{} if precision == "fast" else {precision: True})
     for position, (port, wanted) in enumerate(zip(operator.definition.outputs, exact, strict=True)):
-        assert members(specs[port]) == [TensorSpec(each.shape, each.dtype) for each in members(outputs[port])]
-        for actual, each in zip(members(outputs[port]), members(wanted), strict=True):
+        results = members(outputs.get(port))
+        assert members(specs.get(port)) == [TensorSpec(each.shape, each.dtype) for each in results]
+        for actual, each in zip(results, members(wanted), strict=True):
             assert port in given or not any(np.shares_memory(actual, array) for array in flatten(inputs))
             is_widened = precision != "fast" and actual.dtype not in ("float64", "complex128")
             ulps = expected.ulps * (WIDENED_ULP if is_widened else 1)
