@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cannery.kernels.loops import Loops
-from cannery.kernels.steps import indexing, products, windows
+from cannery.kernels.steps import indexing, products, sorting, windows
 from cannery.kernels.steps.blas import Result
 from cannery.kernels.steps.factors import Factor, as_factor
 from cannery.kernels.values import Formula
@@ -45,6 +45,21 @@ class Program(Loops):
         ("add", "multiply", "maximum" or "minimum") all count, in order, and the result is rounded once.
         """
         indexing.scatter_along(self, source, indices, target, axis, combine, name, from_end)
+
+    def top_k(self, source: View, values: View | None, indices: View, *, largest: bool = True) -> None:
+        """The greatest or least of each row along the last axis, best first, and as many as `indices` has room for.
+
+        Of equals, 0 and -0 among them, the lower index comes first. nan is greater than any number. The outputs are
+        contiguous. Only on the CPU.
+        """
+        sorting.top_k(self, source, values, indices, largest)
+
+    def stable_order(self, keys: View, order: View, places: View) -> None:
+        """NumPy's stable argsort of all the signed integers in `keys`, and its inverse: `places[order[i]]` is i.
+
+        The outputs are contiguous, and of one dtype. Only on the CPU.
+        """
+        sorting.stable_order(self, keys, order, places)
 
     def windows(
         self,
