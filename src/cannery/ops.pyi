@@ -104,6 +104,16 @@ def apply_rotary_pos_emb(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor, *
     Overwrites query, key.
     """
 
+def apply_top_k_top_p_with_sorted(sorted_value: Tensor, sorted_indices: Tensor, p: Tensor | None = None, k: Tensor | None = None, logits: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Logits in their own order, with -inf for those that top-k and then top-p remove. Rows come in ascending order.
+
+    Top-k removes what is below the k-th greatest, so it keeps ties; a k that is not from 1 to v removes nothing.
+    Top-p removes the least while their softmax sums to at most 1 - p, but never the last. What is kept is taken
+    from logits, if that is given.
+
+    Runs CANN's ApplyTopKTopPWithSorted and returns out.
+    """
+
 def ascend_anti_quant_v2(x: Tensor, scale: Tensor, offset: Tensor | None = None, *, dst_type: int = 1, sqrt_mode: bool = False, out: Tensor | None = None) -> Tensor:
     """(x + offset) * scale, along the last axis. With sqrt_mode, it is multiplied by scale twice.
 
@@ -496,6 +506,16 @@ def group_quant(x: Tensor, scale: Tensor, group_index: Tensor, offset: Tensor | 
     Runs CANN's GroupQuant and returns y.
     """
 
+def group_topk(token: Tensor, *, k: int = 0, group_num: int = 1, n: int = 1, out: Tensor | None = None) -> Tensor:
+    """Keeps the k best of the group_num groups of each row, and sets the others to 0, in place.
+
+    A group's score is the sum of its n greatest elements. Of equals the lower group wins, and nan is the greatest.
+    This is an operator of the ATB library, which has no OpDef.
+
+    Runs CANN's GroupTopk and returns token.
+    Overwrites token.
+    """
+
 def hc_post(x: Tensor, residual: Tensor, post: Tensor, comb: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Mix a sublayer's output into the hc residual streams of a hyper-connection.
 
@@ -742,6 +762,135 @@ def minimum(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The smaller of x1 and x2, with broadcasting. A nan in either gives nan, and -0 is below 0.
 
     Runs CANN's Minimum and returns y.
+    """
+
+def moe_compute_expert_tokens(sorted_experts: Tensor, *, num_experts: int, out: Tensor | None = None) -> Tensor:
+    """For each expert, the number of elements that name it or a lower one: where its rows end.
+
+    Runs CANN's MoeComputeExpertTokens and returns total_rows_before_expert.
+    """
+
+def moe_finalize_routing_v2(expanded_x: Tensor, expanded_row_idx: Tensor, x1: Tensor | None = None, x2: Tensor | None = None, bias: Tensor | None = None, scales: Tensor | None = None, expert_idx: Tensor | None = None, *, drop_pad_mode: int = 0, out: Tensor | None = None) -> Tensor:
+    """y[t] = x1[t] + x2[t] + the sum over j of scales[t, j] * (expanded_x[row] + bias[expert_idx[t, j]]).
+
+    The row is expanded_row_idx[j*tokens + t] in the modes 0 and 1, and expanded_row_idx[t*k + j] in 2 and 3, which is
+    what MoeInitRoutingV2 and V3 give. In 1 and 3, expanded_x is [experts, capacity, h]. A pair whose row is -1 adds
+    nothing, not even its bias.
+
+    Runs CANN's MoeFinalizeRoutingV2 and returns y.
+    """
+
+def moe_gating_top_k(x: Tensor, bias: Tensor | None = None, *, k: int, k_group: int = 1, group_count: int = 1, group_select_mode: int = 0, renorm: int = 0, norm_type: int = 0, out_flag: bool = False, routed_scaling_factor: float = 1.0, eps: float = 1e-20, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """DeepSeek's gate: the k best experts within the k_group best of group_count groups.
+
+    out is softmax(x), or with norm_type 1 sigmoid(x). Experts rank by out + bias, in float32, and groups by their best
+    expert, or with group_select_mode 1 by the sum of their best two. Of equals the lower one comes first.
+    y is routed_scaling_factor times the chosen experts' scores, without bias. For a sigmoid, or with renorm, those
+    are first divided by their sum plus eps. out is always written here, but CANN promises it only with out_flag.
+
+    Runs CANN's MoeGatingTopK and returns y, expert_idx, out.
+    """
+
+def moe_gating_top_k_softmax(x: Tensor, finished: Tensor | None = None, *, k: int, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The k greatest of softmax(x), and their experts. row_idx[t, j] is j*tokens + t.
+
+    Experts rank by their logits, and of equals the lower one comes first. A finished token gets the expert e, which
+    does not exist.
+
+    Runs CANN's MoeGatingTopKSoftmax and returns y, expert_idx, row_idx.
+    """
+
+def moe_gating_top_k_softmax_v2(x: Tensor, finished: Tensor | None = None, *, k: int, renorm: int = 0, output_softmax_result_flag: bool = False, out: tuple[Tensor, Tensor, Tensor | None] | None = None) -> tuple[Tensor, Tensor, Tensor | None]:
+    """As MoeGatingTopKSoftmax. With renorm, y is the softmax of just the k greatest logits.
+
+    softmax_result is softmax(x). It is there only with its flag, and without renorm.
+
+    Runs CANN's MoeGatingTopKSoftmaxV2 and returns y, expert_idx, softmax_result.
+    """
+
+def moe_init_routing(x: Tensor, row_idx: Tensor, expert_idx: Tensor, *, active_num: int, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The pairs in the stable order of their experts, under the numbers that MoeGatingTopKSoftmax gives in row_idx.
+
+    The pair numbered n takes the token n % t to the row expanded_row_idx[n]. Only active_num * k rows are kept.
+
+    Runs CANN's MoeInitRouting and returns expanded_x, expanded_row_idx, expanded_expert_idx.
+    """
+
+def moe_init_routing_quant_v2(x: Tensor, expert_idx: Tensor, scale: Tensor | None = None, offset: Tensor | None = None, *, active_num: int = 0, expert_capacity: int = 0, expert_num: int = 0, drop_pad_mode: int = 0, expert_tokens_count_or_cumsum_flag: int = 0, expert_tokens_before_capacity_flag: bool = False, quant_mode: int = 0, out: tuple[Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None] | None = None) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None]:
+    """MoeInitRoutingV2 with rows in int8, by the quant_mode 0 or 1 of MoeInitRoutingV3.
+
+    Runs CANN's MoeInitRoutingQuantV2 and returns expanded_x, expanded_row_idx, expert_tokens_count_or_cumsum, expert_tokens_before_capacity, dynamic_quant_scale.
+    """
+
+def moe_init_routing_v2(x: Tensor, expert_idx: Tensor, *, active_num: int = 0, expert_capacity: int = 0, expert_num: int = 0, drop_pad_mode: int = 0, expert_tokens_count_or_cumsum_flag: int = 0, expert_tokens_before_capacity_flag: bool = False, out: tuple[Tensor, Tensor, Tensor | None, Tensor | None] | None = None) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+    """A copy of each token for each of its experts, in their stable order. expanded_row_idx[t*k + j] is its row.
+
+    active_num, unless it is 0, keeps only so many rows. With drop_pad_mode, expanded_x is [expert_num,
+    expert_capacity, h], padded with 0, and a pair that finds no room gets the row -1. The counts of each expert's
+    pairs are expert_tokens_before_capacity in that mode, and else expert_tokens_count_or_cumsum, whose flag is 1 for
+    running totals and 2 for counts.
+
+    Runs CANN's MoeInitRoutingV2 and returns expanded_x, expanded_row_idx, expert_tokens_count_or_cumsum, expert_tokens_before_capacity.
+    """
+
+def moe_init_routing_v3(x: Tensor, expert_idx: Tensor, scale: Tensor | None = None, offset: Tensor | None = None, *, active_num: int = -1, expert_capacity: int = -1, expert_num: int = -1, drop_pad_mode: int = 0, expert_tokens_num_type: int = 0, expert_tokens_num_flag: bool = False, quant_mode: int = -1, active_expert_range: Sequence[int] = (), row_idx_type: int = 0, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """MoeInitRoutingV2 for the experts in active_expert_range. Other pairs get the row -1, and spare rows are 0.
+
+    With row_idx_type 1, expanded_row_idx lists the pair of each row instead. expert_tokens_num_type is 0 for running
+    totals, 1 for counts, and 2 for a table of the experts that have pairs, with their counts.
+
+    With quant_mode -1, scale holds a number for each token, which travels with it. 0 rounds x * scale + offset to
+    int8. 1 is DynamicQuant of x * scale, which has one row, or one for each active expert.
+
+    Runs CANN's MoeInitRoutingV3 and returns expanded_x, expanded_row_idx, expert_tokens_count_or_cumsum, expanded_scale.
+    """
+
+def moe_re_routing(tokens: Tensor, expert_token_num_per_rank: Tensor, per_token_scales: Tensor | None = None, *, expert_token_num_type: int = 1, idx_type: int = 0, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Tokens that have come by rank and then by expert, ordered by expert and then by rank. Their scales go along.
+
+    permute_token_idx tells where each row was, or with idx_type 1 where it went. expert_token_num holds each
+    expert's count, or with expert_token_num_type 0 the running totals. Absent scales give bytes of 0.
+
+    Runs CANN's MoeReRouting and returns permute_tokens, permute_per_token_scales, permute_token_idx, expert_token_num.
+    """
+
+def moe_token_permute(tokens: Tensor, indices: Tensor, *, num_out_tokens: int = 0, padded_mode: bool = False, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """A copy of each token for each of its experts in indices, in the stable order of those experts.
+
+    sorted_indices[t*k + j] is the row that token t has for its expert j. num_out_tokens, unless it is 0, keeps only
+    the rows `[:num_out_tokens]`; sorted_indices then still counts the others.
+
+    Runs CANN's MoeTokenPermute and returns permute_tokens, sorted_indices.
+    """
+
+def moe_token_permute_grad(permuted_output_grad: Tensor, sorted_indices: Tensor, *, num_topk: int, padded_mode: bool = False, out: Tensor | None = None) -> Tensor:
+    """The gradient of MoeTokenPermute: for each token, the sum of its num_topk rows. Dropped ones add nothing.
+
+    Runs CANN's MoeTokenPermuteGrad and returns input_grad.
+    """
+
+def moe_token_unpermute(permuted_tokens: Tensor, sorted_indices: Tensor, probs: Tensor | None = None, *, padded_mode: bool = False, restore_shape: Sequence[int] = (), out: Tensor | None = None) -> Tensor:
+    """Token t is the sum over j of probs[t, j] * permuted_tokens[sorted_indices[t*k + j]]. Without probs, k is 1.
+
+    A pair adds nothing if its weight is 0, if its index is -1, or if its row is among those that num_out_tokens
+    dropped. restore_shape has a meaning only in padded_mode, which CANN does not have either.
+
+    Runs CANN's MoeTokenUnpermute and returns unpermuted_tokens.
+    """
+
+def moe_token_unpermute_grad(permuted_tokens: Tensor, unpermuted_tokens_grad: Tensor, sorted_indices: Tensor, probs: Tensor | None = None, *, padded_mode: bool = False, restore_shape: Sequence[int] = (1, 1), out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """The gradients of MoeTokenUnpermute. Several pairs may name one row. Without probs, probs_grad is 0.
+
+    Runs CANN's MoeTokenUnpermuteGrad and returns permuted_tokens_grad, probs_grad.
+    """
+
+def moe_update_expert(expert_ids: Tensor, eplb_table: Tensor, expert_scales: Tensor | None = None, pruning_threshold: Tensor | None = None, active_mask: Tensor | None = None, *, local_rank_id: int = -1, world_size: int = -1, balance_mode: int = 0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """Replaces each expert by one of its replicas. A row of eplb_table holds their number, and then their ids.
+
+    With balance_mode 0 the ranks share the replicas out in blocks, and with 1 the tokens take them in turn. A pair is
+    active unless its token is not, or its scale is below pruning_threshold times the sum of its token's scales.
+
+    Runs CANN's MoeUpdateExpert and returns balanced_expert_ids, balanced_active_mask.
     """
 
 def mul(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -1337,6 +1486,15 @@ def tile_d(x: Tensor, *, multiples: Sequence[int], out: Tensor | None = None) ->
 
     Runs CANN's TileD and returns y.
     Its meaning is inferred from a sibling, a header or its shape rule: no kernel or golden was found.
+    """
+
+def top_kv2(x: Tensor, k: Any, *, sorted: bool = True, dim: int = -1, largest: bool = True, indices_dtype: int = 3, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """The k greatest or least elements along dim, best first, and their indices.
+
+    Of equals the lower index comes first, and nan is greater than any number. The results are always in order here,
+    but CANN promises that only with `sorted`. indices_dtype is 3 for int32, or 9 for int64.
+
+    Runs CANN's TopKV2 and returns values, indices.
     """
 
 def trans_data(src: Tensor, *, src_format: str, dst_format: str, src_subformat: int = 0, dst_subformat: int = 0, groups: int = 1, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:

@@ -8,6 +8,11 @@ FAMILIES = {
     "collectives": """
         HcomAllReduce NotifyDispatch
     """,
+    "experts": """
+        MoeComputeExpertTokens MoeFinalizeRoutingV2 MoeGatingTopK MoeGatingTopKSoftmax MoeGatingTopKSoftmaxV2
+        MoeInitRouting MoeInitRoutingQuantV2 MoeInitRoutingV2 MoeInitRoutingV3 MoeReRouting MoeTokenPermute
+        MoeTokenPermuteGrad MoeTokenUnpermute MoeTokenUnpermuteGrad MoeUpdateExpert
+    """,
     "gates": """
         SwiGlu SwiGluGrad
     """,
@@ -43,6 +48,9 @@ FAMILIES = {
     """,
     "quantisation": """
         AscendAntiQuantV2 AscendQuantV2 DynamicBlockQuant DynamicMxQuant DynamicQuant DynamicQuantV2 GroupQuant Quantize
+    """,
+    "ranking": """
+        ApplyTopKTopPWithSorted GroupTopk TopKV2
     """,
     "reductions": """
         BiasAddGrad DiagPartD L2Loss ReduceAll ReduceAllD ReduceAny ReduceAnyD ReduceMax ReduceMaxD ReduceMean
