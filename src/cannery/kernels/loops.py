@@ -24,11 +24,12 @@ from cannery.kernels.range_faults import Step
 from cannery.kernels.tracing import Traced, ready_to_store, trace
 from cannery.kernels.values import FOLDS, Formula, Precision, Value, compute_dtype
 from cannery.kernels.views import View
-from cannery.model.dtypes import COMPLEX, Array, DType
+from cannery.model.dtypes import COMPLEX, INDEX, Array, DType
 from cannery.model.errors import DefinitionError, FormatError, ShapeError
 from cannery.model.shapes import Shape, broadcast, cdiv
 
 _LONGEST_KEPT_COUNT = 1 << 16
+_FEW_INDICES = 64  # Python checks so many in less time than NumPy takes to start
 
 
 def _identity(x: Value) -> Value:
@@ -277,7 +278,17 @@ class Loops(schedule.Schedule):
             if elements.size and (elements.max() >= stop or (least is not None and elements.min() < least)):
                 refuse(elements)
 
-        self.raw_numpy(check, [view])
+        if not (view.dtype in INDEX and view.is_contiguous and 0 < view.size <= _FEW_INDICES):
+            self.raw_numpy(check, [view])
+            return
+        listed, start = np.ctypeslib.as_ctypes_type(view.dtype.numpy) * view.size, view.offset * view.dtype.itemsize
+
+        def check_few(addresses: Sequence[int]) -> None:
+            elements = listed.from_address(addresses[view.slot] + start)[:]
+            if max(elements) >= stop or (least is not None and min(elements) < least):
+                refuse(view.as_array(addresses, writable=False))
+
+        self.add_step(check_few)
 
     def matmul(self, left: View, right: View, product: View) -> None:
         """product = left @ right, for matrices of one dtype that BLAS can read: float32, float64 or int32."""
