@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import torch
@@ -19,13 +19,14 @@ class Rule(NamedTuple):
     compute: Callable[..., Gradients]
     wanted: set[str]  # its keywords
     takes_none: set[int]  # the outputs for whose gradient, if it is unused, it needs no zeros
+    constants: Collection[str] = ()  # the outputs that no gradient flows through
 
 
 STOP = Rule(lambda *_: {}, set(), set())
 RULES: dict[str, Rule] = {}
 
 
-def gradient_of(*operators: str) -> Callable[[SomeRule], SomeRule]:
+def gradient_of(*operators: str, constants: Collection[str] = ()) -> Callable[[SomeRule], SomeRule]:
     """Register the backward pass of operators, by their CANN names. `cannery.torch.gradient_of` describes a rule."""
 
     def register(rule: SomeRule) -> SomeRule:
@@ -36,7 +37,7 @@ def gradient_of(*operators: str) -> Callable[[SomeRule], SomeRule]:
             for position, parameter in enumerate(parameters)
             if parameter.default is None and parameter.name not in wanted
         }
-        RULES.update(dict.fromkeys(operators, Rule(rule, wanted, takes_none)))
+        RULES.update(dict.fromkeys(operators, Rule(rule, wanted, takes_none, constants)))
         return rule
 
     return register

@@ -1,6 +1,6 @@
 """Ties gradient rules to torch's autograd. A gradient that no rule gives is an error, never a zero."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +30,7 @@ def _rule_for(operator: str) -> Rule:
     return RULES.get(operator) or RULES.get(_cann_name(operator), _NO_RULE)
 
 
-def gradient_of(*operators: str) -> Callable[[SomeRule], SomeRule]:
+def gradient_of(*operators: str, constants: Collection[str] = ()) -> Callable[[SomeRule], SomeRule]:
     """Register the backward pass of the named operators.
 
     The rule gets each output's gradient by position: zeros for an unused output, or None if that is the parameter's
@@ -38,8 +38,10 @@ def gradient_of(*operators: str) -> Callable[[SomeRule], SomeRule]:
     `attrs`, `formats` as JSON, the inputs' `shapes` and `dtypes` by port, and `needs` (the ports whose gradient is
     wanted). It returns, for each of those ports, a gradient, None for zero, or a function that gives either and is
     called only if need be. A broadcast gradient is then summed down to its input's shape, and gets its dtype.
+
+    The outputs that `constants` names need no gradient, as if they were detached.
     """
-    return rules.gradient_of(*map(_cann_name, operators))
+    return rules.gradient_of(*map(_cann_name, operators), constants=constants)
 
 
 def is_differentiable(operator: str) -> bool:
@@ -123,6 +125,8 @@ class _Differentiated(torch.autograd.Function):
         ctx.saved = _each(lambda _: True, saved)
         ctx.facts = call.facts(rule.wanted) if len(saved) < len(rule.wanted) else {}
         ctx.set_materialize_grads(False)
+        if rule.constants:
+            ctx.mark_non_differentiable(*flatten({name: call.outputs[name] for name in rule.constants}))
         return tuple(flatten(call.outputs))
 
     @staticmethod
