@@ -415,6 +415,22 @@ def fill(dims: Any, value: Tensor, *, out: Tensor | None = None) -> Tensor:
     Runs CANN's Fill and returns y.
     """
 
+def flash_attention_score(query: Tensor, key: Tensor, value: Tensor, real_shift: Tensor | None = None, drop_mask: Tensor | None = None, padding_mask: Tensor | None = None, atten_mask: Tensor | None = None, prefix: Any | None = None, actual_seq_qlen: Any | None = None, actual_seq_kvlen: Any | None = None, q_start_idx: Any | None = None, kv_start_idx: Any | None = None, d_scale_q: Tensor | None = None, d_scale_k: Tensor | None = None, d_scale_v: Tensor | None = None, query_rope: Tensor | None = None, key_rope: Tensor | None = None, sink: Tensor | None = None, *, scale_value: float = 1.0, keep_prob: float = 1.0, pre_tockens: int = 2147483647, next_tockens: int = 2147483647, head_num: int, input_layout: str, inner_precise: int = 0, sparse_mode: int = 0, pse_type: int = 1, seed: int = 0, offset: int = 0, out_dtype: int = 0, softmax_out_layout: str = '', out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Attention for training, with each row's greatest score and sum of weights for the backward pass.
+
+    docs/models/attention.md has its modes. A row that sees no key gives 0, with softmax_max -inf and softmax_sum 0.
+
+    Runs CANN's FlashAttentionScore and returns softmax_max, softmax_sum, softmax_out, attention_out.
+    """
+
+def flash_attention_score_grad(query: Tensor, key: Tensor, value: Tensor, dy: Tensor, pse_shift: Tensor | None = None, drop_mask: Tensor | None = None, padding_mask: Tensor | None = None, atten_mask: Tensor | None = None, softmax_max: Tensor | None = None, softmax_sum: Tensor | None = None, softmax_in: Tensor | None = None, attention_in: Tensor | None = None, prefix: Any | None = None, actual_seq_qlen: Any | None = None, actual_seq_kvlen: Any | None = None, q_start_idx: Any | None = None, kv_start_idx: Any | None = None, d_scale_q: Tensor | None = None, d_scale_k: Tensor | None = None, d_scale_v: Tensor | None = None, d_scale_dy: Tensor | None = None, d_scale_o: Tensor | None = None, query_rope: Tensor | None = None, key_rope: Tensor | None = None, sink: Tensor | None = None, *, scale_value: float = 1.0, keep_prob: float = 1.0, pre_tockens: int = 2147483647, next_tockens: int = 2147483647, head_num: int, input_layout: str, inner_precise: int = 0, sparse_mode: int = 0, pse_type: int = 1, seed: int = 0, offset: int = 0, out_dtype: int = 0, softmax_in_layout: str = '', out: tuple[Tensor, Tensor, Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None]:
+    """The gradients of FlashAttentionScore, from its attention_out, softmax_max and softmax_sum as they are given.
+
+    Without pse_shift, dpse is empty.
+
+    Runs CANN's FlashAttentionScoreGrad and returns dq, dk, dv, dpse, dq_rope, dk_rope, dsink.
+    """
+
 def floor_div(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """floor(x1 / x2), with broadcasting.
 
@@ -447,6 +463,14 @@ def foo_test_guard(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tens
     It has only a shape rule, for `cannery.infer`: two shapes of one rank broadcast.
 
     Runs CANN's FooTestGuard and returns y.
+    """
+
+def fused_infer_attention_score(query: Tensor, key: Sequence[Tensor], value: Sequence[Tensor], pse_shift: Tensor | None = None, atten_mask: Tensor | None = None, actual_seq_lengths: Any | None = None, actual_seq_lengths_kv: Any | None = None, dequant_scale1: Tensor | None = None, quant_scale1: Tensor | None = None, dequant_scale2: Tensor | None = None, quant_scale2: Tensor | None = None, quant_offset2: Tensor | None = None, antiquant_scale: Tensor | None = None, antiquant_offset: Tensor | None = None, block_table: Tensor | None = None, query_padding_size: Tensor | None = None, kv_padding_size: Tensor | None = None, key_antiquant_scale: Tensor | None = None, key_antiquant_offset: Tensor | None = None, value_antiquant_scale: Tensor | None = None, value_antiquant_offset: Tensor | None = None, key_shared_prefix: Tensor | None = None, value_shared_prefix: Tensor | None = None, actual_shared_prefix_len: Any | None = None, query_rope: Tensor | None = None, key_rope: Tensor | None = None, key_rope_antiquant_scale: Tensor | None = None, dequant_scale_query: Tensor | None = None, learnable_sink: Tensor | None = None, q_start_idx: Any | None = None, kv_start_idx: Any | None = None, *, num_heads: int, scale: float = 1.0, pre_tokens: int = 2147483647, next_tokens: int = 2147483647, input_layout: str = 'BSH', num_key_value_heads: int = 0, sparse_mode: int = 0, inner_precise: int = 1, block_size: int = 0, antiquant_mode: int = 0, softmax_lse_flag: bool = False, key_antiquant_mode: int = 0, value_antiquant_mode: int = 0, query_quant_mode: int = 0, pse_type: int = 0, out_dtype: int = 0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """Attention for prompts and for decoding, also on paged and quantised caches, with each row's log-sum-exp.
+
+    docs/models/attention.md has its modes. A row that sees no key gives 0.
+
+    Runs CANN's FusedInferAttentionScore and returns attention_out, softmax_lse.
     """
 
 def fused_mul_add_n(x1: Tensor, x2: Tensor, x3: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -586,6 +610,14 @@ def identity(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     """A copy of x.
 
     Runs CANN's Identity and returns y.
+    """
+
+def incre_flash_attention(query: Tensor, key: Sequence[Tensor], value: Sequence[Tensor], pse_shift: Tensor | None = None, atten_mask: Tensor | None = None, actual_seq_lengths: Any | None = None, dequant_scale1: Tensor | None = None, quant_scale1: Tensor | None = None, dequant_scale2: Tensor | None = None, quant_scale2: Tensor | None = None, quant_offset2: Tensor | None = None, antiquant_scale: Tensor | None = None, antiquant_offset: Tensor | None = None, block_table: Tensor | None = None, kv_padding_size: Tensor | None = None, *, num_heads: int, scale_value: float = 1.0, input_layout: str = 'BSH', num_key_value_heads: int = 0, block_size: int = 0, inner_precise: int = 1, out: Tensor | None = None) -> Tensor:
+    """Attention for one new token of each sequence. actual_seq_lengths holds the lengths of the keys.
+
+    docs/models/attention.md has its modes. A row that sees no key gives 0.
+
+    Runs CANN's IncreFlashAttention and returns attention_out.
     """
 
 def interleave_rope(x: Tensor, cos: Tensor, sin: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -958,6 +990,14 @@ def pow(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     A negative integer exponent, which CANN leaves open, gives 0 unless the base is 1 or -1.
 
     Runs CANN's Pow and returns y.
+    """
+
+def prompt_flash_attention(query: Tensor, key: Tensor, value: Tensor, pse_shift: Tensor | None = None, atten_mask: Tensor | None = None, actual_seq_lengths: Any | None = None, actual_seq_lengths_kv: Any | None = None, deq_scale1: Tensor | None = None, quant_scale1: Tensor | None = None, deq_scale2: Tensor | None = None, quant_scale2: Tensor | None = None, quant_offset2: Tensor | None = None, *, num_heads: int, scale_value: float = 1.0, pre_tokens: int = 214748647, next_tokens: int = 0, input_layout: str = 'BSH', num_key_value_heads: int = 0, sparse_mode: int = 0, inner_precise: int = 1, out: Tensor | None = None) -> Tensor:
+    """Attention for the tokens of a prompt.
+
+    docs/models/attention.md has its modes. A row that sees no key gives 0.
+
+    Runs CANN's PromptFlashAttention and returns attention_out.
     """
 
 def quantize(x: Tensor, scales: Tensor, zero_points: Tensor | None = None, *, dtype: str, axis: int = 1, out: Tensor | None = None) -> Tensor:
@@ -1393,6 +1433,14 @@ def squeeze(x: Tensor, *, axis: Sequence[int] = (), out: Tensor | None = None) -
     An empty list drops every axis of length 1.
 
     Runs CANN's Squeeze and returns y.
+    """
+
+def stateless_drop_out_gen_mask(shape: Any, prob: Tensor, seed: Tensor, seed1: Tensor, offset: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
+    """A bit for each element of a shape, lowest first, which is 1 with the probability prob. Zeros pad y to 128 bits.
+
+    seed is the generator's key, and offset its first counter, low half first. seed1 has no effect, as in CANN.
+
+    Runs CANN's StatelessDropOutGenMask and returns y.
     """
 
 def stop_gradient(x: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -5,6 +5,10 @@ FAMILIES = {
         ConfusionSoftmaxGrad Elu EluGrad Gelu GeluGrad LeakyRelu LeakyReluGrad Relu ReluGrad RsqrtGrad SigmoidGrad
         SoftmaxCrossEntropyWithLogits SoftmaxGrad SoftmaxGradExt SoftmaxV2 Softplus TanhGrad
     """,
+    "attention": """
+        FlashAttentionScore FlashAttentionScoreGrad FusedInferAttentionScore IncreFlashAttention PromptFlashAttention
+        StatelessDropOutGenMask
+    """,
     "collectives": """
         HcomAllReduce NotifyDispatch
     """,
