@@ -23,6 +23,7 @@ QUICK := tests/model tests/authoring tests/runtime tests/torch/test_operators.py
 
 test: .venv/has-dev
 	$(PYTEST)
+	$(PYTEST) tests/npu
 
 test-quick: .venv/has-dev
 	$(PYTEST) $(QUICK)

@@ -1,6 +1,7 @@
 import gc
 import os
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,8 +14,28 @@ settings.register_profile(
 settings.load_profile("cannery")
 
 
+NPU_TESTS = Path(__file__).parent / "npu"
+
+
+def _runs_npu_tests(config):
+    """The stand-in changes torch for good, so its tests run only when they are named alone: `pytest tests/npu`."""
+    return all(Path(each.partition("::")[0]).resolve().is_relative_to(NPU_TESTS) for each in config.args)
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if collection_path == NPU_TESTS and not _runs_npu_tests(config) else None
+
+
+def pytest_report_header(config):
+    return [] if _runs_npu_tests(config) else ["tests/npu is left out; run it alone, as `make test` does"]
+
+
 def pytest_configure(config):
     """Keep the user's kernel cache out of it, unless one is asked for."""
+    if _runs_npu_tests(config):
+        from cannery.torch.npu import install
+
+        install()
     if "CANNERY_CACHE" not in os.environ:
         cache = tempfile.TemporaryDirectory(prefix="cannery-tests-")
         config.add_cleanup(cache.cleanup)

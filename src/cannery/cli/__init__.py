@@ -12,7 +12,7 @@ from cannery._version import __version__
 from cannery.cli.output import COULD_NOT_START, print_error
 from cannery.model.errors import CanneryError
 
-_COMMANDS = ("golden", "compare", "cases", "ttk-plugin", "check", "opinfo", "export", "layout", "tiling", "show")
+_COMMANDS = ("golden", "compare", "cases", "npu", "ttk-plugin", "check", "opinfo", "export", "layout", "tiling", "show")
 _MODULES = {name: name.replace("-", "_") for name in _COMMANDS} | {"list": "list_operators"}
 
 
@@ -38,7 +38,8 @@ def _app(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_options)
     for name in [each for each in arguments[:1] if each in _MODULES] or _MODULES:
-        app.command(name)(importlib.import_module(f"{__name__}.{_MODULES[name]}").command)
+        module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
+        app.command(name, context_settings=getattr(module, "CONTEXT", None))(module.command)
     return app
 
 

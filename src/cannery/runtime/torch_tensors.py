@@ -127,8 +127,8 @@ def check_memory(tensor: torch.Tensor) -> None:
 
 
 def on_cpu(tensor: torch.Tensor) -> torch.Tensor:
-    """A GPU's tensor is copied, once it is known that torch can read all of it."""
-    if not tensor.is_cuda:
+    """A device's tensor is copied, once it is known that torch can read all of it."""
+    if tensor.is_cpu or tensor.is_meta:
         return tensor
     check_dense(tensor)
     check_memory(tensor)

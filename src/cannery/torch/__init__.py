@@ -1,7 +1,9 @@
 """Cannery in PyTorch. Importing it offers every operator that computes as `torch.ops.cannery.<snake name>`."""
 
+import torch  # noqa: F401 (first, since under `cannery npu` it imports most of this package)
+
 from cannery.runtime.functions import send_traced_calls_to
-from cannery.torch import deep_ep
+from cannery.torch import deep_ep, npu
 from cannery.torch.ascend_names import install_ascend_names
 from cannery.torch.autograd import gradient_of, is_differentiable
 from cannery.torch.distributed import register_group
@@ -15,6 +17,7 @@ __all__ = [
     "gradient_of",
     "install_ascend_names",
     "is_differentiable",
+    "npu",
     "register_group",
     "register_operators",
 ]

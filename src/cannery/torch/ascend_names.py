@@ -36,7 +36,7 @@ def _in_blocks(x: Tensor) -> Tensor:
     return x.reshape(batch, cdiv(channels, _C0), 1, math.prod(rest), _C0)
 
 
-def _stride_add(x1: Tensor, x2: Tensor, *scalars: float) -> Any:
+def stride_add(x1: Tensor, x2: Tensor, *scalars: float) -> Any:
     offset1, offset2, c1_len = map(torch.sym_int, scalars)  # torch_npu also truncates floats
     if min(x1.dim(), x2.dim()) < 2 or x1.shape[2:] != x2.shape[2:]:
         with about("npu_stride_add"):
@@ -60,7 +60,7 @@ _NAMES: dict[str, tuple[str, Callable[..., Any]]] = {
     "custom::npu_hc_post": (f"{_HC_POST_ARGUMENTS} -> Tensor", _hc_post),
     "npu::npu_stride_add": (
         "(Tensor self, Tensor other, Scalar offset1, Scalar offset2, Scalar c1_len) -> Tensor",
-        _stride_add,
+        stride_add,
     ),
 }
 

@@ -26,6 +26,16 @@ from cannery.torch.schemas import Schema, has_schema
 
 _LIBRARY = torch.library.Library("cannery", "FRAGMENT")  # type: ignore[no-untyped-call]
 _SYMBOLS = (torch.SymInt, torch.SymFloat)
+_kernels: dict[Any, Callable[..., Any]] = {}
+_observers: list[Callable[[Any, Callable[..., Any]], None]] = []
+
+
+def for_each_registered(observer: Callable[[Any, Callable[..., Any]], None]) -> None:
+    """Tell `observer` of each torch operator and its kernel, of those that exist and of any that is made later."""
+    with registering():
+        _observers.append(observer)
+        for overload, kernel in _kernels.items():
+            observer(overload, kernel)
 
 
 def register_operators() -> None:
@@ -71,6 +81,9 @@ def _register(operator: Operator) -> tuple[Schema, Any]:
     torch.library.register_fake(overload, functools.partial(fake_call, schema), lib=library)
     if is_collective(operator.name):
         keep_in_order(schema, overload, run, library)
+    _kernels[overload] = run
+    for observer in _observers:
+        observer(overload, run)
     keep_whole(operator, function_for(operator))  # its function may be older than its kernel
     return schema, overload
 
@@ -100,9 +113,10 @@ def _kernel(schema: Schema) -> Callable[..., Any]:
 
 
 def _must_be_seen(given: object) -> bool:
-    """Whether it needs a gradient, or stands in for a tensor or a size while torch traces."""
+    """Whether it needs a gradient, is on "npu", or stands in for a tensor or a size while torch traces."""
     if isinstance(given, torch.Tensor):
-        return needs_gradient(given) or type(given).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+        is_stand_in = type(given).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+        return needs_gradient(given) or is_stand_in or given.device.type == "npu"
     return any(map(_must_be_seen, given)) if isinstance(given, tuple) else isinstance(given, _SYMBOLS)
 
 

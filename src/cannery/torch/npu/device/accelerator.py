@@ -1,0 +1,84 @@
+"""What torch expects of its accelerator in C++, and a device that Python registered does not have."""
+
+import ctypes
+import functools
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.utils import backend_registration
+
+from cannery.torch.npu.device import generators, memory, state
+from cannery.torch.npu.device.kernels import untraced
+
+_PRIVATE_USE = torch._C._autograd.DeviceType.PrivateUse1  # type: ignore[attr-defined]
+
+
+def become_the_accelerator(npu: ModuleType) -> None:
+    """`npu` is to be `torch.npu`."""
+    backend_registration._setup_privateuseone_for_python_backend("npu", npu)  # type: ignore[no-untyped-call]
+    torch.Generator = generators.Generator  # type: ignore[misc]
+    _lend_the_cpu_allocator()
+    _make_storages_in_python()
+    _keep_backward_in_its_thread()
+    _answer_for_torch_accelerator(npu)
+
+
+def _lend_the_cpu_allocator() -> None:
+    """With no allocator for the device, C++ that makes a storage for it would end the process."""
+    library = ctypes.CDLL(torch._C.__file__)
+    allocator = ctypes.CFUNCTYPE(ctypes.c_void_p)(("_ZN3c1015GetCPUAllocatorEv", library))()
+    set_allocator = library["_ZN3c1012SetAllocatorENS_10DeviceTypeEPNS_9AllocatorEh"]
+    set_allocator(_PRIVATE_USE.value, ctypes.c_void_p(allocator), 0)
+
+
+def _make_storages_in_python() -> None:
+    base: Any = torch._C.StorageBase
+
+    @untraced
+    def new(cls: type, *arguments: Any, **keywords: Any) -> Any:
+        if (device := keywords.get("device")) is None or torch.device(device).type != "npu":
+            return base.__new__(cls, *arguments, **keywords)
+        place = memory.place_at(state.index_of(keywords.pop("device")))
+        return memory.new_storage(base.__new__(cls, *arguments, **keywords), place)
+
+    @untraced
+    def resize(storage: Any, size: int) -> Any:
+        (memory.resize if storage.device.type == "npu" else base.resize_)(storage, size)
+        return storage
+
+    storages: Any = torch.UntypedStorage
+    storages.__new__, storages.resize_ = staticmethod(new), resize
+    storages.new = lambda storage: storages(device=storage.device)
+
+
+def _keep_backward_in_its_thread() -> None:
+    """Autograd believes in one device, and has no thread for the others."""
+    run_backward = torch.autograd.graph._engine_run_backward
+
+    @functools.wraps(run_backward)
+    def in_this_thread(*arguments: Any, **keywords: Any) -> Any:
+        with torch.autograd.set_multithreading_enabled(False):
+            return run_backward(*arguments, **keywords)
+
+    for module in (torch.autograd, torch.autograd.graph):
+        vars(module)["_engine_run_backward"] = in_this_thread
+
+
+def _answer_for_torch_accelerator(npu: ModuleType) -> None:
+    answers = {
+        "getDeviceIndex": state.current_device,
+        "setDeviceIndex": npu.set_device,
+        "exchangeDevice": state.exchange_device,
+        "maybeExchangeDevice": state.exchange_device,
+        "getStream": npu.current_stream,
+        "setStream": npu.set_stream,
+        "synchronizeDevice": npu.synchronize,
+        "isAllocatorInitialized": npu.is_initialized,
+        "emptyCache": npu.empty_cache,
+        "getDeviceStats": npu.memory_stats_as_nested_dict,
+        "resetAccumulatedStats": npu.reset_accumulated_memory_stats,
+        "resetPeakStats": npu.reset_peak_memory_stats,
+        "getMemoryInfo": npu.mem_get_info,
+    }
+    vars(torch._C).update({f"_accelerator_{name}": answer for name, answer in answers.items()})
