@@ -7,9 +7,9 @@ import cannery
 from cannery import ops
 from cannery.cases.generating.samples import sample_call
 from cannery.model.dtypes import COMPLEX, FLOATS
-from cannery.runtime.structure import flatten, map_ports, members
+from cannery.runtime.structure import flatten, map_ports
 from tests.catalog.records import COMPUTING, RECORDS
-from tests.catalog.test_values import ask, assert_agrees, is_exact, keywords_for
+from tests.catalog.test_values import ask, assert_agrees, is_exact, keywords_for, with_magnitudes
 from tests.support import is_complex, limits_of, narrowed, widened
 
 SHAPES = [(2, 40), (9, 3)]  # few, since each takes kernels of its own
@@ -73,9 +73,9 @@ def check(name, column, call, seed, widen):
     given = map_ports(lambda _, array: array.copy(), {port: held for port, held in inputs.items() if held is not None})
     outputs = cannery.run(name, given, call.attrs, formats=call.formats, exact=seed % 4 == 3)
     for position, (port, wanted) in enumerate(zip(cannery.operators()[name].definition.outputs, expected, strict=True)):
-        for actual, each in zip(members(outputs.get(port)), members(wanted), strict=True):
+        for actual, each, size in with_magnitudes(outputs.get(port), wanted, magnitudes[position % len(magnitudes)]):
             where = f"{port}, seed {seed}, in {keywords['dtypes']}"
-            assert_agrees(*where_it_fits(actual, each), record.ulps, magnitudes[position % len(magnitudes)], where)
+            assert_agrees(*where_it_fits(actual, each), record.ulps, size, where)
 
 
 @pytest.mark.parametrize("name", ROUNDING)

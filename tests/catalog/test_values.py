@@ -95,6 +95,12 @@ def assert_agrees(actual, exact, ulps, magnitude, where=""):
     return None
 
 
+def with_magnitudes(actual, exact, magnitude):
+    """The tensors of one port. Those of a list may have a magnitude each."""
+    magnitudes = magnitude if isinstance(magnitude, list) else [magnitude] * len(members(actual))
+    return zip(members(actual), members(exact), magnitudes, strict=True)
+
+
 def keywords_for(name, column, call):
     """All that a reference may name."""
     attrs = bind_attrs(cannery.operators()[name].definition.attrs, call.attrs)
@@ -125,12 +131,12 @@ def check(name, column, shape, seed, precision="fast"):
     for position, (port, wanted) in enumerate(zip(operator.definition.outputs, exact, strict=True)):
         results = members(outputs.get(port))
         assert members(specs.get(port)) == [TensorSpec(each.shape, each.dtype) for each in results]
-        for actual, each in zip(results, members(wanted), strict=True):
+        for actual, each, size in with_magnitudes(results, wanted, magnitudes[position % len(magnitudes)]):
             assert port in given or not any(np.shares_memory(actual, array) for array in flatten(inputs))
             is_widened = precision != "fast" and actual.dtype not in ("float64", "complex128")
             ulps = expected.ulps * (WIDENED_ULP if is_widened else 1)
             where = f"{port} around {shape}, seed {seed}, {precision}, in {column}"
-            assert_agrees(actual, each, ulps, magnitudes[position % len(magnitudes)], where)
+            assert_agrees(actual, each, ulps, size, where)
     check_unknown_sizes(operator, given, call, specs, random)
 
 
