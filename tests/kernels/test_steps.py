@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cannery import DataError, DefinitionError
+from cannery import DataError, DefinitionError, Program
 from cannery.kernels.values import Precision
 from cannery.primitives import argmax_of, max_of
 from tests.kernels.running import run_guarded, run_program
@@ -280,3 +280,15 @@ def test_work_whose_sizes_the_data_decides_is_planned_once_for_each_layout(preci
     run_guarded(plan, np.int64([2, 5, 7]), x, y, precision=precision)
     assert y.tolist() == [3, 6, 9, 12, 15, 18, 21]
     assert planned == [((2,), precision), ((3,), precision)]
+
+
+def test_a_range_fault_in_replanned_work_widens_the_temporaries_around_it():
+    def plan(program, x, y):
+        run = program.replanned(lambda inner, *, x, y: inner.map(lambda x: x * x, [x], [y]))
+        squares = program.temporary(x.shape, program.computed(x.dtype))
+        program.raw_numpy(lambda x, y: run(x=x, y=y), [x], [squares])
+        program.map(lambda square, x: square / x, [squares, x], [y])
+
+    x = np.float32([2.0**-100, 2.0**100])
+    Program.run_once(plan, x, y := np.zeros_like(x))
+    assert y.tolist() == x.tolist()

@@ -154,7 +154,7 @@ class Loops(schedule.Schedule):
         self, formula: Formula, inputs: list[View], outputs: Sequence[View], shape: Shape, folded: frozenset[int] | None
     ) -> tuple[list[View], Traced]:
         """The graph, and its inputs, of which the last answer what the formula asks of its loop."""
-        is_last_step, questions = not any(map(self.is_temporary, outputs)), list[Question]()
+        is_last_step, questions = not (self._is_inner or any(map(self.is_temporary, outputs))), list[Question]()
         while True:
             try:
                 answered = answering(formula, questions)

@@ -35,7 +35,7 @@ class Schedule:
         self._temporaries: list[Callable[[], Any]] = []
         self._steps: list[Step] = []
         self._avoids_openmp = False
-        self._can_rerun = self._has_watched_steps = False
+        self._can_rerun = self._has_watched_steps = self._is_inner = False
         self._watched = 0  # the range faults that matter in the steps that are being added
         self._rerunning: Step | None = None
 
@@ -109,17 +109,20 @@ class Schedule:
         """`run_once` for a `raw_numpy` step to call, in this program's precision, with a plan kept for each layout.
 
         The function takes arrays by keyword, and `plan(program, **views)` gets their views under the same names.
+        Any of them may be a temporary of this program, so after a range fault it is this one that runs again.
         """
-        kind, precision = type(self), self.precision
+        kind, precision, remedy, can_rerun = type(self), self.precision, self.remedy, self._can_rerun
+        self._has_watched_steps |= can_rerun
 
         @functools.lru_cache(_MOST_REPLANNED)
         def planned(*layouts: tuple[str, Shape, np.dtype[Any], Shape]) -> Step:
             program = kind(precision)
+            program.remedy, program._can_rerun, program._is_inner = remedy, can_rerun, True
             views = {
                 name: program.argument(TensorSpec(shape, dtype), tuple(each // dtype.itemsize for each in strides))
                 for name, shape, dtype, strides in layouts
             }
-            program.plan_in_range(lambda each: plan(each, **views))
+            plan(program, **views)
             return program.runner()
 
         def run(**arrays: Array) -> None:
