@@ -409,6 +409,16 @@ def expand_dims(x: Tensor, axis: Any, *, out: Tensor | None = None) -> Tensor:
     Runs CANN's ExpandDims and returns y.
     """
 
+def ffn(x: Tensor, weight1: Tensor, weight2: Tensor, expert_tokens: Tensor | None = None, bias1: Tensor | None = None, bias2: Tensor | None = None, scale: Tensor | None = None, offset: Tensor | None = None, deq_scale1: Tensor | None = None, deq_scale2: Tensor | None = None, antiquant_scale1: Tensor | None = None, antiquant_scale2: Tensor | None = None, antiquant_offset1: Tensor | None = None, antiquant_offset2: Tensor | None = None, *, activation: str, inner_precise: int = 0, output_dtype: int = -1, tokens_index_flag: bool = False, out: Tensor | None = None) -> Tensor:
+    """activation(x @ weight1 + bias1) @ weight2 + bias2, with an expert for each group of rows if there are groups.
+
+    expert_tokens holds each group's size, or with tokens_index_flag where it ends. A gated activation multiplies the
+    first half by the activated second. For an x of int8, the activation times scale plus offset is rounded to int8,
+    and y is float16, or bfloat16 if output_dtype is 1. Nothing else is rounded between the products.
+
+    Runs CANN's FFN and returns y.
+    """
+
 def fill(dims: Any, value: Tensor, *, out: Tensor | None = None) -> Tensor:
     """A tensor of shape `dims`, with the one element of `value` everywhere.
 
@@ -538,6 +548,43 @@ def group_topk(token: Tensor, *, k: int = 0, group_num: int = 1, n: int = 1, out
 
     Runs CANN's GroupTopk and returns token.
     Overwrites token.
+    """
+
+def grouped_matmul(x: Sequence[Tensor], weight: Sequence[Tensor], bias: Sequence[Tensor] | None = None, scale: Sequence[Tensor] | None = None, offset: Sequence[Tensor] | None = None, antiquant_scale: Sequence[Tensor] | None = None, antiquant_offset: Sequence[Tensor] | None = None, group_list: Tensor | None = None, per_token_scale: Tensor | None = None, *, split_item: int = 0, dtype: int = 0, transpose_weight: bool = False, transpose_x: bool = False, group_type: int = -1, group_list_type: int = 0, act_type: int = 0, tuning_config: Sequence[int] = (0,), formats: Mapping[str, Any] | None = None, out: list[Tensor] | None = None) -> list[Tensor]:
+    """x @ weight + bias for each group, with its own weight and scales.
+
+    group_type -1 pairs up the lists, 0 splits the rows, and 2 the summed axis. group_list holds where each group ends
+    (group_list_type 0), its size (1), or its expert and its size (2). Rows beyond the last group are 0. For a quantised
+    x, dtype picks int8 (-1), float16 (0), bfloat16 (1), int32 (2) or float32 (3). An int32 factor holds eight int4.
+
+    Runs CANN's GroupedMatmul and returns y.
+    """
+
+def grouped_matmul_finalize_routing(x: Tensor, w: Tensor, scale: Tensor | None = None, bias: Tensor | None = None, pertoken_scale: Tensor | None = None, group_list: Tensor | None = None, shared_input: Tensor | None = None, logit: Tensor | None = None, row_index: Tensor | None = None, offset: Tensor | None = None, *, dtype: int = 0, shared_input_weight: float = 1.0, shared_input_offset: int = 0, transpose_x: bool = False, transpose_w: bool = False, output_bs: int = 0, group_list_type: int = 1, tuning_config: Sequence[int] = (0,), formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
+    """Row i of a scaled grouped product, times logit[i], is added to y[row_index[i]].
+
+    y has output_bs rows, or if that is 0 as many as x. It starts as zeros, with shared_input times its weight from the
+    row shared_input_offset on. Rows of x beyond the last group are not read, and nor are their indices.
+
+    Runs CANN's GroupedMatmulFinalizeRouting and returns y.
+    """
+
+def grouped_matmul_swiglu_quant(x: Tensor, weight: Tensor, weight_scale: Tensor, x_scale: Tensor, weight_assistance_matrix: Tensor | None, group_list: Tensor, *, is_enable_weight_assistance_matrix: bool = True, dequant_mode: int = 0, limited: float = 0.0, formats: Mapping[str, Any] | None = None, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """The scaled product of each group of rows and its expert, through SwiGlu, and quantised with a scale for each row.
+
+    group_list holds where each group ends. Rows beyond the last give zeros and a scale of 0, as a row of zeros does.
+    If `limited` is above 0, it caps the gate, and the magnitude of the other half.
+
+    Runs CANN's GroupedMatmulSwigluQuant and returns y, y_scale.
+    """
+
+def grouped_matmul_swiglu_quant_v2(x: Tensor, x_scale: Tensor, group_list: Tensor, weight: Sequence[Tensor], weight_scale: Sequence[Tensor], weight_assist_matrix: Sequence[Tensor] | None = None, bias: Tensor | None = None, smooth_scale: Tensor | None = None, *, dequant_mode: int = 0, dequant_dtype: int = 0, quant_mode: int = 0, quant_dtype: int = 0, transpose_weight: bool = False, group_list_type: int = 0, tuning_config: Sequence[int] = (0,), swiglu_limit: float = 0.0, formats: Mapping[str, Any] | None = None, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """As GroupedMatmulSwigluQuant, and also for lists of weights, 4-bit x, 8-bit floats and the MX formats.
+
+    dequant_mode and quant_mode are 2 for MX. quant_dtype is the code of y's dtype, or 0 for int8. If dequant_dtype is
+    that of float16 or bfloat16, the product is rounded to it. smooth_scale multiplies the result of SwiGlu.
+
+    Runs CANN's GroupedMatmulSwigluQuantV2 and returns y, y_scale.
     """
 
 def hc_post(x: Tensor, residual: Tensor, post: Tensor, comb: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -998,6 +1045,22 @@ def prompt_flash_attention(query: Tensor, key: Tensor, value: Tensor, pse_shift:
     docs/models/attention.md has its modes. A row that sees no key gives 0.
 
     Runs CANN's PromptFlashAttention and returns attention_out.
+    """
+
+def quant_grouped_matmul_dequant(x: Tensor, quantized_weight: Tensor, weight_scale: Tensor, group_list: Tensor, bias: Tensor | None = None, x_scale: Tensor | None = None, x_offset: Tensor | None = None, smooth_scale: Tensor | None = None, *, x_quant_mode: str = 'pertoken', transpose_weight: bool = True, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
+    """x * smooth_scale is quantised to int8, and then multiplied by each group's weights and by both scales.
+
+    Without x_scale, each row gets the scale that takes its greatest magnitude to 127. group_list holds where each
+    group ends, and rows beyond the last are 0.
+
+    Runs CANN's QuantGroupedMatmulDequant and returns y.
+    """
+
+def quant_grouped_matmul_inplace_add(x1: Tensor, x2: Tensor, scale2: Tensor, group_list: Tensor, y: Tensor, scale1: Tensor | None = None, *, group_list_type: int = 0, group_size: int = 0, out: Tensor | None = None) -> Tensor:
+    """Add to y[g] the product of x1 [k, m], transposed, and x2 [k, n], over the rows of group g and with its scales.
+
+    Runs CANN's QuantGroupedMatmulInplaceAdd and returns y.
+    Overwrites y.
     """
 
 def quantize(x: Tensor, scales: Tensor, zero_points: Tensor | None = None, *, dtype: str, axis: int = 1, out: Tensor | None = None) -> Tensor:

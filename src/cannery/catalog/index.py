@@ -20,6 +20,10 @@ FAMILIES = {
     "gates": """
         SwiGlu SwiGluGrad
     """,
+    "grouped_products": """
+        FFN GroupedMatmul GroupedMatmulFinalizeRouting GroupedMatmulSwigluQuant GroupedMatmulSwigluQuantV2
+        QuantGroupedMatmulDequant QuantGroupedMatmulInplaceAdd
+    """,
     "hyper_connection": """
         HcPost HcPostGrad HcPre HcPreGrad HcPreInvRms HcPreSinkhorn HcPreSinkhornGrad
     """,

@@ -7,6 +7,7 @@ from cannery.authoring.decorators import operator
 from cannery.authoring.definitions import Choices
 from cannery.authoring.sampling import Drawn, Sample, Sampler
 from cannery.catalog.gates.halves import halves
+from cannery.catalog.gates.swiglu import swiglu
 from cannery.catalog.grouped_products import samples
 from cannery.catalog.grouped_products.checks import (
     Weights,
@@ -23,7 +24,6 @@ from cannery.catalog.grouped_products.expert_products import INT4S, Experts, mul
 from cannery.catalog.grouped_products.group_lists import ENDS, GroupList
 from cannery.catalog.quantisation.mx_blocks import MX_ELEMENTS, MxScheme, mx_scale_shape, quantise_mx
 from cannery.catalog.quantisation.scaling import FLOAT8S, dtype_coded, quantised_row
-from cannery.kernels.primitives import sigmoid
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
 from cannery.kernels.values import Value, maximum, minimum
@@ -88,8 +88,8 @@ def _steps(
         if limit > 0:
             gate, linear = minimum(gate, limit), maximum(minimum(linear, limit), -limit)
         # The quantisation scales up a row that is too small for float32, and this costs little beside the product.
-        result = gate.astype(DType.float64) * linear.astype(DType.float64) * sigmoid(gate).astype(DType.float64)
-        return result * smooth[0].astype(DType.float64) if smooth else result
+        result = swiglu(gate.widened(), linear.widened())
+        return result * smooth[0].widened() if smooth else result
 
     m, half = y.shape
     product = program.temporary((m, 2 * half), rounded_to or program.computed(DType.float32))
