@@ -6,13 +6,14 @@ from cannery.kernels.llvm.builder import INDEX, Buffer, Builder, Span
 from cannery.kernels.llvm.storage import prepared_to_round
 from cannery.kernels.primitives import multiply_add
 from cannery.kernels.program import Program
-from cannery.kernels.values import Value, constant, minimum
+from cannery.kernels.values import Value, constant, minimum, where
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array, DType
 from cannery.model.errors import DataError
 from cannery.model.shapes import cdiv
 
 DROPPED = -1
+_AHEAD_BYTES, _PREFETCHED_FROM = 1536, 2 << 20
 
 _Matrix = tuple[Buffer, Value]  # its memory, and the stride between its rows
 
@@ -118,6 +119,7 @@ def sum_rows(
             _matrix(program, rows),
             rows.shape[0],
             program.contiguous(places),
+            places.size,
             None if weights is None else program.contiguous(weights),
             places.size // count if starts is None else starts,
             None if bias is None else (_matrix(program, bias[0]), program.contiguous(bias[1])),
@@ -130,6 +132,7 @@ def sum_rows(
         streams=program.streams(sums),
         wide=program.computed(sums.dtype),
         skips_zeros=skips_zeros and weights is not None,
+        prefetches=rows.nbytes >= _PREFETCHED_FROM,
     )
 
 
@@ -139,6 +142,7 @@ def _sum(
     rows: _Matrix,
     count: Value,
     places: Buffer,
+    pairs: Value,
     weights: Buffer | None,
     slots: Value | Buffer,
     bias: tuple[_Matrix, Buffer] | None,
@@ -149,6 +153,7 @@ def _sum(
     streams: bool,
     wide: DType,
     skips_zeros: bool,
+    prefetches: bool,
 ) -> None:
     """A token's rows are read side by side, so that the total stays in registers."""
     for token in tokens:
@@ -158,7 +163,13 @@ def _sum(
             total = k.variable(constant(0, wide), span.lanes)
             for addend in addends:
                 total.set(total.get() + _row(addend, token)[span])
+            # Rows are too short for the CPU to find them ahead, so ask: further on, or else in the next token's rows.
+            ahead = constant(span.start, INDEX) + _AHEAD_BYTES // sums.dtype.itemsize
+            skipped, ahead = where(ahead < width, 0, stop - first), where(ahead < width, ahead, ahead - width)
             for pair in k.range(first, stop):
+                if prefetches and span.lanes > 1:
+                    later = places[minimum(pair + skipped, pairs - 1)].astype(INDEX)
+                    _row(rows, later).prefetch(Span(ahead, span.lanes))
                 place = places[pair].astype(INDEX)
                 weight = constant(1, wide) if weights is None else weights[pair].astype(wide)
                 with k.when(_is_row(place, count) & (weight != 0) if skips_zeros else _is_row(place, count)):
