@@ -25,15 +25,13 @@ from cannery.catalog.attention.core.operands import (
 )
 from cannery.catalog.attention.core.panels import Panel, put
 from cannery.catalog.attention.core.table import ROWS
-from cannery.catalog.attention.core.tiles import Keys, Rows, Workspace
+from cannery.catalog.attention.core.tiles import WORKSPACE_PANELS, Keys, Rows, Workspace
 from cannery.kernels.llvm.builder import Buffer, Builder
 from cannery.kernels.primitives import exp, sum_of
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value, where
 from cannery.kernels.views import View
 from cannery.model.shapes import Shape, cdiv
-
-_PANELS = 7
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def attend_backward(
     dslopes = None if gradients.slopes is None else zeros((attention.count, heads))
     for target in filter(None, (gradients.query, gradients.query_rope)):
         program.fill(target, 0)
-    shared = operands(program, attention, _PANELS)
+    shared = operands(program, attention, WORKSPACE_PANELS + 3)
     if drift.size and attention.count:
         by_line = (dout, gradients.query, gradients.query_rope)
         sums = (
@@ -130,37 +128,30 @@ def _attend_backward(k: Builder, items: Iterator[Value], shared: Any, by_line: A
     given, (dout, dquery, dquery_rope) = Operands.read(shared), map(Lines.read, by_line)
     *by_row, dkey, dvalue, dbias, dslopes = (Grid(*each) for each in grids)
     space = Workspace(k, given)
-    queries, douts, staged_keys, staged_values = (space.panel() for _ in range(4))
-    douts_across, dqueries, dscores = space.transposed_panel(), space.transposed_panel(), space.tile(space.wide)
+    douts, douts_across, dqueries = space.panel(), space.transposed_panel(), space.panel()
+    dscores = space.tile(space.wide)
     statistics = [k.local(space.wide, ROWS) for _ in by_row]
     channels, value_channels = given.key.channels + given.key_rope.channels, given.value.channels
     scale = given.scale.astype(space.wide)
-    for upright in (queries, douts):  # whole vectors are read, also past the last channel
-        upright.clear(ROWS, given.pitch)
     for item in items:
         sequence, key_head = k.divmod(item, given.key_heads)
         for tile in k.range(0, space.entry(sequence, "tiles")):
             rows = Rows(space, sequence, key_head, tile)
-            rows.load([given.query, given.query_rope], queries, space.queries)
             rows.load([dout], douts, douts_across)
-            dqueries.clear(channels, rows.width)
+            dqueries.clear(rows.count, channels)
             for row in k.range(0, rows.width):
                 for source, copy in zip(by_row, statistics, strict=True):
                     copy[row] = where(row < rows.count, source.at(*rows.place(row))[0], 0)
             for keys in rows.key_tiles():
-                keys.load_keys(staged_keys)
-                keys.score(staged_keys)
-                keys.load_values(staged_values)
                 sizes = (keys.count, value_channels, rows.width)
-                panels.multiply(staged_values, douts_across, dscores, sizes, lambda total, *_: total)
+                panels.multiply(space.values, douts_across, dscores, sizes, lambda total, *_: total)
                 _weigh(keys, dscores, *statistics)
                 _add_to_biases(keys, dscores, dbias, dslopes)
                 _add_to_keys(keys, space.scores, douts, value_channels, dvalue, None)
-                _add_to_keys(keys, dscores, queries, channels, dkey, scale)
-                sizes = (channels, keys.count, rows.width)
-                panels.multiply(staged_keys, dscores, dqueries, sizes, _add, transposes_left=True)
-            panels.transpose(dqueries, staged_keys, channels, rows.count)
-            for source, target in ((staged_keys, dquery), (staged_keys.from_column(dquery.width), dquery_rope)):
+                _add_to_keys(keys, dscores, space.queries, channels, dkey, scale)
+                sizes = (rows.count, keys.count, channels)
+                panels.multiply(dscores, space.keys, dqueries, sizes, _add, transposes_left=True)
+            for source, target in ((dqueries, dquery), (dqueries.from_column(dquery.width), dquery_rope)):
                 panels.store(source, rows.count, target, rows.place, lambda total, _: total * scale)
 
 
@@ -178,9 +169,9 @@ def _weigh(keys: Keys, dscores: Panel, all_greatest: Buffer, totals: Buffer, dri
 
 def _add_to_keys(keys: Keys, weights: Panel, right: Panel, channels: Value, sums: Grid, scale: Value | None) -> None:
     """Add weights @ right, times any scale, to the lines of these keys."""
-    lanes, rows = keys.space.lanes, keys.rows
+    rows = keys.rows
     target = Panel(sums.at(rows.sequence, rows.key_head, rows.entries["key_starts"] + keys.first), sums.strides[2])
-    sizes = (keys.count, rows.count, channels + lanes - 1 & -lanes)
+    sizes = (keys.count, rows.count, channels)
     panels.multiply(
         weights, right, target, sizes, _add if scale is None else lambda added, sum_, _: sum_ + added * scale
     )

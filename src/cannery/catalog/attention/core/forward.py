@@ -19,7 +19,7 @@ from cannery.catalog.attention.core.operands import (
 )
 from cannery.catalog.attention.core.panels import put
 from cannery.catalog.attention.core.table import ROWS
-from cannery.catalog.attention.core.tiles import Keys, Rows, Workspace
+from cannery.catalog.attention.core.tiles import WORKSPACE_PANELS, Keys, Rows, Workspace
 from cannery.kernels.llvm.builder import Buffer, Builder
 from cannery.kernels.primitives import exp, multiply_add
 from cannery.kernels.program import Program
@@ -27,8 +27,6 @@ from cannery.kernels.range_faults import OVERFLOW
 from cannery.kernels.values import Value, constant, where
 from cannery.kernels.views import View
 from cannery.model.shapes import cdiv
-
-_PANELS = 3
 
 
 def attend(program: Program, attention: Attention, out: View) -> Statistics:
@@ -42,7 +40,7 @@ def attend(program: Program, attention: Attention, out: View) -> Statistics:
     for target, number in zip((out, *statistics), (0, -math.inf, 0), strict=True):
         program.fill(target, number)
     sinks = program.constant([-math.inf], wide) if attention.sinks is None else attention.sinks
-    shared = operands(program, attention, _PANELS)
+    shared = operands(program, attention, WORKSPACE_PANELS + 1)
     if statistics.total.size and attention.count:
         rows = tokens * attention.group
         # Where the sequences share a batch, each may end in a part of a tile.
@@ -75,33 +73,28 @@ def _attend(k: Builder, items: Iterator[Value], shared: Any, *arguments: Any) ->
     given, sinks, out = Operands.read(shared), Grid(*arguments[0]), Lines.read(arguments[1])
     all_greatest, all_totals = (Grid(*each) for each in arguments[2:])
     space = Workspace(k, given)
-    staged, sums, channels = space.panel(), space.transposed_panel(), given.value.channels
+    sums, channels = space.panel(), given.value.channels
     greatest, totals, shrink = (k.local(space.wide, ROWS) for _ in range(3))
     for rows in _each_tile(space, items):
-        rows.load([given.query, given.query_rope], staged, space.queries)
-        sums.clear(channels, rows.width)
+        sums.clear(rows.count, channels)
         for row in k.range(0, rows.width):
             greatest[row] = sink = sinks.at(rows.heads[row])[0]
             totals[row] = exp(sink - _finite(sink))
         for keys in rows.key_tiles():
-            keys.load_keys(staged)
-            keys.score(staged)
             _weigh(keys, greatest, totals, shrink)
-            keys.load_values(staged)
             panels.multiply(
-                staged,
                 space.scores,
+                space.values,
                 sums,
-                (channels, keys.count, rows.width),
-                lambda added, earlier, span: multiply_add(earlier, shrink[span], added),
+                (rows.count, keys.count, channels),
+                lambda added, earlier, row: multiply_add(earlier, shrink[row], added),
                 transposes_left=True,
             )
         for row in k.range(0, rows.count):
             all_totals.at(*rows.place(row))[0] = total = totals[row]
             all_greatest.at(*rows.place(row))[0] = where(total != total, total, greatest[row])
             totals[row] = total * given.keep_share.astype(space.wide)
-        panels.transpose(sums, staged, channels, rows.count)
-        panels.store(staged, rows.count, out, rows.place, lambda sum_, row: _quotient(sum_, totals[row]))
+        panels.store(sums, rows.count, out, rows.place, lambda sum_, row: _quotient(sum_, totals[row]))
     k.take_faults()
     k.faults.set(k.faults.get() & OVERFLOW)  # a weight is meant to vanish
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cannery.catalog.attention.core.operands import Lines
-from cannery.kernels.llvm.builder import Buffer, Position, Span
+from cannery.catalog.attention.core.operands import WIDEST_VECTOR, Lines
+from cannery.kernels.llvm.builder import Buffer, Builder, Position, Span
 from cannery.kernels.primitives import multiply_add
 from cannery.kernels.values import Value, constant, minimum, where
 
 Place = tuple[Value, Value, Value]  # of a line in its tensor: batch or block, head, token
+_LINES = 4
 
 
 class Panel(NamedTuple):
@@ -24,7 +25,7 @@ class Panel(NamedTuple):
         return Panel(self.buffer.at(column), self.pitch)
 
     def clear(self, height: Value | int, width: Value | int) -> None:
-        """Set it to 0. The width is in whole vectors."""
+        """Set it to 0. The width is rounded up to whole vectors."""
         k = self.buffer.builder
         lanes = k.lanes(self.buffer.dtype)
         for number in k.range(0, height):
@@ -42,19 +43,20 @@ def multiply(
     right: Panel,
     product: Panel,
     sizes: tuple[Value, Value, Value],
-    finish: Callable[[Value, Value, Span], Value],
+    finish: Callable[[Value, Value, Value], Value],
     *,
     transposes_left: bool = False,
 ) -> None:
-    """product = finish(left @ right, product, columns), for a height, a depth and a width in whole vectors.
+    """product = finish(left @ right, product, number of the line), for a height, a depth and a width.
 
-    Vectors run along the width, and each sum is taken in order, so the bytes do not depend on the CPU's vectors.
+    The width is rounded up to whole vectors. Each sum is taken in order, so the bytes do not depend on their length.
     """
     k, (height, depth, width) = product.buffer.builder, sizes
     lanes, zero = k.lanes(product.buffer.dtype), constant(0, product.buffer.dtype)
     down, along = (1, left.pitch) if transposes_left else (left.pitch, 1)
+    width = width + lanes - 1 & -lanes
     done: Value | int = 0
-    # The sums of a step fill half the registers. The second shape is for what is left, and for decoding.
+    # The sums of a step fill half the registers. The second shape is for what is left.
     for step_height, vectors in ((4, 2 if k.target.register_bytes == 32 else 4), (8, 1)):
         first, done = done, width & -(vectors * lanes)
         for column in k.range(first, done, vectors * lanes):
@@ -70,12 +72,43 @@ def multiply(
                         for vector, total in zip(loaded, line, strict=True):
                             total.set(multiply_add(factor, vector, total.get()))
                 for n, span in enumerate(spans):
-                    targets = [product.line(number) for number in numbers]
                     results = [
-                        finish(line[n].get(), target[span], span) for line, target in zip(totals, targets, strict=True)
+                        finish(line[n].get(), product.line(number)[span], number)
+                        for line, number in zip(totals, numbers, strict=True)
                     ]
-                    for target, result in zip(targets, results, strict=True):
-                        put(target, span, result)
+                    for number, result in zip(numbers, results, strict=True):
+                        put(product.line(number), span, result)
+
+
+def multiply_lines(left: Panel, right: Panel, product: Panel, sizes: tuple[Value, Value, Value], scale: Value) -> None:
+    """product = left @ right.T * scale, for a width too small to fill a vector. Both are 0 past the depth.
+
+    Vectors run along the depth. They have one length on every CPU, so the order of the sums is the same too.
+    """
+    k, (height, depth, width) = product.buffer.builder, sizes
+    for column in k.range(0, width):
+        for top in k.range(0, height, _LINES):
+            numbers = [minimum(top + n, height - 1) for n in range(_LINES)]
+            totals = [k.variable(constant(0, scale.dtype), WIDEST_VECTOR) for _ in numbers]
+            for start in k.range(0, depth, WIDEST_VECTOR):
+                vector = right.line(column)[span := Span(start, WIDEST_VECTOR)]
+                for number, total in zip(numbers, totals, strict=True):
+                    total.set(multiply_add(left.line(number)[span], vector, total.get()))
+            sums = _sums_of_lanes(k, [total.get() for total in totals]) * scale
+            for lane, number in enumerate(numbers):
+                put(product.line(number), column, k.shuffle(sums, sums, [lane * WIDEST_VECTOR // _LINES]))
+
+
+def _sums_of_lanes(k: Builder, vectors: list[Value]) -> Value:
+    """One vector that holds each one's sum, evenly spaced. Each round halves the lanes that a sum is spread over."""
+    gap = WIDEST_VECTOR // 2
+    while gap:
+        pairs = [*zip(vectors[::2], vectors[1::2], strict=False)] or [(vectors[0], vectors[0])]
+        lanes = [lane for lane in range(2 * WIDEST_VECTOR) if not lane & gap]
+        lanes = lanes if len(vectors) > 1 else [lane & ~gap for lane in range(WIDEST_VECTOR)]
+        vectors = [k.shuffle(*pair, lanes) + k.shuffle(*pair, [lane + gap for lane in lanes]) for pair in pairs]
+        gap //= 2
+    return vectors[0]
 
 
 def transpose(source: Panel, target: Panel, height: Value, width: Value) -> None:

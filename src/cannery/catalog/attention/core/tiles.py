@@ -17,6 +17,9 @@ from cannery.kernels.primitives import multiply_add, sqrt
 from cannery.kernels.values import Value, leaf, maximum, minimum, where
 from cannery.model.dtypes import DType
 
+_FEW_ROWS = 6  # up to which vectors along the rows would be too empty, as in decoding
+WORKSPACE_PANELS = 4
+
 
 class Workspace:
     """A thread's own memory, for as long as the kernel runs."""
@@ -27,7 +30,8 @@ class Workspace:
         self._thread = leaf(
             INDEX, k.emitter.effect("i64", 1, f"atomicrmw add {operands.arrivals.pointer}, i64 1 monotonic")
         )
-        self.scores, self.queries = self.tile(self.wide), self.transposed_panel()
+        self.scores, self.queries, self.queries_across = self.tile(self.wide), self.panel(), self.transposed_panel()
+        self.keys, self.values = self.panel(), self.panel()
         self.hidden, self.dropped = self.tile(DType.uint8), self.tile(DType.uint8)
         for flags in (self.hidden, self.dropped):
             for start in k.range(0, KEYS * ROW_PITCH, CACHE_LINE):
@@ -37,13 +41,15 @@ class Workspace:
         return Panel(self.k.local(dtype, KEYS * ROW_PITCH), ROW_PITCH)
 
     def panel(self) -> Panel:
-        """Room for the channels of a tile's rows or keys, a line for each."""
-        self._taken += 1
-        return Panel(self.operands.panels.at(self._thread, self._taken - 1), self.operands.pitch)
+        """Room for the channels of a tile's rows or keys, a line for each. Past the channels it stays 0."""
+        panel = Panel(self.transposed_panel().buffer, self.operands.pitch)
+        panel.clear(max(ROWS, KEYS), panel.pitch)
+        return panel
 
     def transposed_panel(self) -> Panel:
         """Room for the channels of a tile's rows, a column for each."""
-        return Panel(self.panel().buffer, ROW_PITCH)
+        self._taken += 1
+        return Panel(self.operands.panels.at(self._thread, self._taken - 1), ROW_PITCH)
 
     def entry(self, sequence: Value, column: str) -> Value:
         """What the table says of a sequence."""
@@ -65,6 +71,7 @@ class Rows:
             token, member = k.divmod(tile * ROWS + minimum(row, self.count - 1), group)
             self.tokens[row], self.heads[row] = token, key_head * group + member
             self.lowest[row], self.highest[row] = token + entries["lowest"], token + entries["highest"]
+        self.load([space.operands.query, space.operands.query_rope], space.queries, space.queries_across)
 
     def place(self, row: Value) -> Place:
         """Where a row lies in the queries, and in any tensor like them."""
@@ -86,15 +93,18 @@ class Rows:
         panels.transpose(upright, transposed, self.count, channels)
 
     def key_tiles(self) -> Iterator["Keys"]:
-        """A loop over the tiles in which some row may see a key."""
-        k, prefix = self.space.k, self.entries["prefixes"]
+        """A loop over the tiles in which some row may see a key. The workspace then has its scores, keys and values."""
+        k, operands, prefix = self.space.k, self.space.operands, self.entries["prefixes"]
         start = where(prefix > 0, 0, maximum(self.lowest[0].astype(INDEX), 0))
         stop = minimum(maximum(self.highest[self.count - 1].astype(INDEX) + 1, prefix), self.entries["key_lengths"])
         for first in k.range(start, stop, KEYS):
             keys = Keys(self, first, minimum(stop - first, KEYS))
             with k.when(keys.read_mask()):
-                keys.locate()
                 keys.read_dropout()
+                keys.locate()
+                keys.load(self.space.keys, [operands.key, operands.key_rope], ahead=(operands.value, 0))
+                keys.score()
+                keys.load(self.space.values, [operands.value], ahead=(operands.key, KEYS))
                 yield keys
 
 
@@ -158,24 +168,24 @@ class Keys:
         for start in self.k.range(0, lines.width, CACHE_LINE // line.dtype.itemsize):
             line.prefetch(start)
 
-    def load_keys(self, target: Panel) -> None:
-        key, rope = self.operands.key, self.operands.key_rope
-        panels.load(key, self.place, self.count, target, partial(self._prefetch, self.operands.value, 0))
-        panels.dequantise(key, self._places, self.count, target)
-        panels.load(rope, self.place, self.count, target.from_column(key.channels))
-        panels.dequantise(rope, self._places, self.count, target.from_column(key.channels))
+    def load(self, target: Panel, parts: list[Lines], ahead: tuple[Lines, int]) -> None:
+        """Fill a panel with the channels of these tensors. `ahead` is what is read next, and how many tokens on."""
+        panels.load(parts[0], self.place, self.count, target, partial(self._prefetch, *ahead))
+        panels.dequantise(parts[0], self._places, self.count, target)
+        for part in parts[1:]:
+            panels.load(part, self.place, self.count, rest := target.from_column(parts[0].channels))
+            panels.dequantise(part, self._places, self.count, rest)
 
-    def load_values(self, target: Panel) -> None:
-        value = self.operands.value
-        panels.load(value, self.place, self.count, target, partial(self._prefetch, self.operands.key, KEYS))
-        panels.dequantise(value, self._places, self.count, target)
-
-    def score(self, keys: Panel) -> None:
+    def score(self) -> None:
         """Fill the workspace's scores, with their biases. Nothing is hidden yet."""
         k, space, operands, rows = self.k, self.space, self.operands, self.rows
         scale, bias_scale = operands.scale.astype(space.wide), operands.bias_scale.astype(space.wide)
-        sizes = (self.count, operands.key.channels + operands.key_rope.channels, rows.width)
-        panels.multiply(keys, space.queries, space.scores, sizes, lambda total, *_: total * scale)
+        sizes = (self.count, operands.key.channels + operands.key_rope.channels, rows.count)
+        with k.when(rows.count <= _FEW_ROWS):
+            space.scores.clear(self.count, _FEW_ROWS)
+            panels.multiply_lines(space.keys, space.queries, space.scores, sizes, scale)
+        with k.when(rows.count > _FEW_ROWS):
+            panels.multiply(space.keys, space.queries_across, space.scores, sizes, lambda total, *_: total * scale)
         for row, key, element in self.each_element(operands.bias):
             line = space.scores.line(key)
             put(line, row, multiply_add(element[0].astype(space.wide), bias_scale, line[row]))
