@@ -10,6 +10,7 @@ from cannery.kernels.values import Value, constant, minimum, where
 
 Place = tuple[Value, Value, Value]  # of a line in its tensor: batch or block, head, token
 _LINES = 4
+_TOKENS_AHEAD = 8  # the CPU does not foresee lines that lie a page or more apart
 
 
 class Panel(NamedTuple):
@@ -119,21 +120,16 @@ def transpose(source: Panel, target: Panel, height: Value, width: Value) -> None
             target.line(column).bits[number] = source.line(number).bits[column]
 
 
-def load(
-    source: Lines,
-    place_of: Callable[[Value], Place],
-    count: Value,
-    target: Panel,
-    prefetch: Callable[[Place], None] = lambda _: None,
-) -> None:
+def load(source: Lines, place_of: Callable[[Value], Place], count: Value, target: Panel) -> None:
     """Widen `count` lines into a panel."""
     k = target.buffer.builder
     with k.when(source.data.is_present):
         for number in k.range(0, count):
-            prefetch(place := place_of(number))
+            place = place_of(number)
             for chunk in k.range(0, source.chunks):
                 run, copy = source.data.at(*place, chunk), target.line(number).at(chunk * source.width)
                 for span in k.spans(source.width, k.lanes(copy.dtype)):
+                    run.at(_TOKENS_AHEAD * source.data.strides[2]).prefetch(span)
                     put(copy, span, run[span])
 
 

@@ -6,7 +6,6 @@ within a vector. The heads that share a key head are rows of one tile, so their 
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 from cannery.catalog.attention.core import panels
 from cannery.catalog.attention.core.operands import KEYS, ROW_PITCH, Grid, Lines, Operands
@@ -14,7 +13,7 @@ from cannery.catalog.attention.core.panels import Panel, Place, put
 from cannery.catalog.attention.core.table import COLUMNS, ROWS
 from cannery.kernels.llvm.builder import CACHE_LINE, INDEX, Buffer, Builder, Span
 from cannery.kernels.primitives import multiply_add, sqrt
-from cannery.kernels.values import Value, leaf, maximum, minimum, where
+from cannery.kernels.values import Value, constant, leaf, maximum, minimum, where
 from cannery.model.dtypes import DType
 
 _FEW_ROWS = 6  # up to which vectors along the rows would be too empty, as in decoding
@@ -84,9 +83,8 @@ class Rows:
 
     def load(self, parts: list[Lines], upright: Panel, transposed: Panel) -> None:
         """Fill both panels with the channels of these tensors, one after the other."""
-        channels = parts[0].channels
-        panels.load(parts[0], self.place, self.count, upright)
-        for part in parts[1:]:
+        channels = constant(0, INDEX)
+        for part in parts:
             panels.load(part, self.place, self.count, upright.from_column(channels))
             channels += part.channels
         transposed.from_column(self.width - self.space.lanes).clear(channels, self.space.lanes)
@@ -102,9 +100,9 @@ class Rows:
             with k.when(keys.read_mask()):
                 keys.read_dropout()
                 keys.locate()
-                keys.load(self.space.keys, [operands.key, operands.key_rope], ahead=(operands.value, 0))
+                keys.load([operands.key, operands.key_rope], self.space.keys)
                 keys.score()
-                keys.load(self.space.values, [operands.value], ahead=(operands.key, KEYS))
+                keys.load([operands.value], self.space.values)
                 yield keys
 
 
@@ -163,18 +161,12 @@ class Keys:
         rows = self.rows
         return self.place(key), (rows.sequence, rows.key_head, rows.entries["key_starts"] + self.first + key)
 
-    def _prefetch(self, lines: Lines, ahead: int, place: Place) -> None:
-        line = lines.data.at(place[0], place[1], place[2] + ahead)
-        for start in self.k.range(0, lines.width, CACHE_LINE // line.dtype.itemsize):
-            line.prefetch(start)
-
-    def load(self, target: Panel, parts: list[Lines], ahead: tuple[Lines, int]) -> None:
-        """Fill a panel with the channels of these tensors. `ahead` is what is read next, and how many tokens on."""
-        panels.load(parts[0], self.place, self.count, target, partial(self._prefetch, *ahead))
-        panels.dequantise(parts[0], self._places, self.count, target)
-        for part in parts[1:]:
-            panels.load(part, self.place, self.count, rest := target.from_column(parts[0].channels))
-            panels.dequantise(part, self._places, self.count, rest)
+    def load(self, parts: list[Lines], target: Panel) -> None:
+        """Fill a panel with the channels of these tensors, one after the other."""
+        for part in parts:
+            panels.load(part, self.place, self.count, target)
+            panels.dequantise(part, self._places, self.count, target)
+            target = target.from_column(part.channels)
 
     def score(self) -> None:
         """Fill the workspace's scores, with their biases. Nothing is hidden yet."""
