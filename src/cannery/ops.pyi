@@ -29,6 +29,14 @@ def add_layer_norm(x1: Tensor, x2: Tensor, gamma: Tensor, beta: Tensor, bias: Te
     Runs CANN's AddLayerNorm and returns y, mean, rstd, x.
     """
 
+def add_lora(y: Tensor, x: Tensor, weightB: Tensor, indices: Tensor, weightA: Tensor | None = None, *, layer_idx: int = 0, scale: float = 0.001, y_offset: int = 0, y_slice_size: int = -1, out: Tensor | None = None) -> Tensor:
+    """y, with x[i] @ weightA[j].T @ weightB[j].T * scale added to a slice of row i, where j is indices[i].
+
+    The first product is rounded to float16. A row with a negative index stays as it is.
+
+    Runs CANN's AddLora and returns y_out.
+    """
+
 def add_n(x: Sequence[Tensor], *, N: int | None = None, out: Tensor | None = None) -> Tensor:
     """The sum of the N tensors in x, which have one shape.
 
@@ -211,6 +219,14 @@ def bn_training_update_v3(x: Tensor, sum: Tensor, square_sum: Tensor, scale: Ten
     Runs CANN's BNTrainingUpdateV3 and returns y, batch_mean, batch_variance, reserve_1, reserve_2.
     """
 
+def batch_mat_mul_v3(x1: Tensor, x2: Tensor, bias: Tensor | None = None, offset_w: Tensor | None = None, *, adj_x1: bool = False, adj_x2: bool = False, offset_x: int = 0, enable_hf32: bool = False, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
+    """x1 @ x2 + bias, with batch axes that broadcast. The sum is rounded once, with the bias.
+
+    x1 and x2 may be in FRACTAL_NZ. enable_hf32 first rounds float32 operands, as opImplMode 64 does in MatMulV3.
+
+    Runs CANN's BatchMatMulV3 and returns y.
+    """
+
 def bias_add(x: Tensor, bias: Tensor, *, data_format: str = 'NHWC', formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
     """x plus a vector that runs along its channel axis.
 
@@ -298,6 +314,15 @@ def conv2_d_backprop_input_d(filter: Tensor, out_backprop: Tensor, *, input_size
     Its meaning is inferred from a sibling, a header or its shape rule: no kernel or golden was found.
     """
 
+def convert_weight_to_int4_pack(weight: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Eight neighbours in each word, the first in its lowest 4 bits.
+
+    An int32 gives its low 4 bits, and a float32 the code of the nearest float4_e2m1. In CANN this is only an aclnn
+    function, with no definition.
+
+    Runs CANN's ConvertWeightToINT4Pack and returns weight_int4_pack.
+    """
+
 def diag_part_d(x: Tensor, assist: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The sum of x * assist over the last half of the axes: the diagonal, if assist is the identity.
 
@@ -320,6 +345,12 @@ def div_no_nan(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     That is 0 even if x1 is nan or infinite. Integers are cut toward zero.
 
     Runs CANN's DivNoNan and returns y.
+    """
+
+def dual_level_quant_batch_matmul(x1: Tensor, x2: Tensor, x1_level0_scale: Tensor, x1_level1_scale: Tensor, x2_level0_scale: Tensor, x2_level1_scale: Tensor, bias: Tensor | None = None, *, dtype: int, transpose_x1: bool = False, transpose_x2: bool = True, level0_group_size: int = 512, level1_group_size: int = 32, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
+    """x1 @ x2 + bias, where each operand has MX scales, and above them float32 scales for longer stretches of K.
+
+    Runs CANN's DualLevelQuantBatchMatmul and returns y.
     """
 
 def dynamic_block_quant(x: Tensor, *, min_scale: float = 0.0, round_mode: str = 'rint', dst_type: int = 35, row_block_size: int = 1, col_block_size: int = 128, dst_type_max: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
@@ -483,6 +514,14 @@ def fused_infer_attention_score(query: Tensor, key: Sequence[Tensor], value: Seq
     Runs CANN's FusedInferAttentionScore and returns attention_out, softmax_lse.
     """
 
+def fused_mat_mul(x1: Tensor, x2: Tensor, bias: Tensor | None = None, x3: Tensor | None = None, *, transpose_x1: bool = False, transpose_x2: bool = False, enable_hf32: bool = False, fused_op_type: str = '', inner_precise: int = 1, out: Tensor | None = None) -> Tensor:
+    """x1 @ x2 + bias, then plus or times x3, or through an activation. 16cast32 gives it in float32.
+
+    With inner_precise 1, it is rounded to its dtype before it meets x3. Otherwise there is one rounding.
+
+    Runs CANN's FusedMatMul and returns y.
+    """
+
 def fused_mul_add_n(x1: Tensor, x2: Tensor, x3: Tensor, *, out: Tensor | None = None) -> Tensor:
     """x1 * x3 + x2, where x1 and x2 have one shape and x3 holds one element.
 
@@ -514,6 +553,12 @@ def gelu_grad(dy: Tensor, x: Tensor, y: Tensor, *, out: Tensor | None = None) ->
     y is Gelu's output, of which only the shape is used.
 
     Runs CANN's GeluGrad and returns z.
+    """
+
+def gemm_v3(a: Tensor, b: Tensor, c: Tensor | None = None, *, alpha: float, beta: float, transpose_a: bool, transpose_b: bool, enable_hf32: bool, out: Tensor | None = None) -> Tensor:
+    """alpha * (a @ b) + beta * c, in c's dtype. If beta is 0, c is not read.
+
+    Runs CANN's GemmV3 and returns y.
     """
 
 def gemma_rms_norm(x: Tensor, gamma: Tensor, *, epsilon: float = 1e-06, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
@@ -1045,6 +1090,30 @@ def prompt_flash_attention(query: Tensor, key: Tensor, value: Tensor, pse_shift:
     docs/models/attention.md has its modes. A row that sees no key gives 0.
 
     Runs CANN's PromptFlashAttention and returns attention_out.
+    """
+
+def quant_batch_matmul_inplace_add(x1: Tensor, x2: Tensor, x2_scale: Tensor, y: Tensor, x1_scale: Tensor | None = None, *, transpose_x1: bool = False, transpose_x2: bool = False, group_size: int = 0, out: Tensor | None = None) -> Tensor:
+    """Adds x1 @ x2 to y, with the scales of QuantBatchMatmulV3. The sum is rounded once.
+
+    Runs CANN's QuantBatchMatmulInplaceAdd and returns y.
+    Overwrites y.
+    """
+
+def quant_batch_matmul_v3(x1: Tensor, x2: Tensor, scale: Tensor, offset: Tensor | None = None, bias: Tensor | None = None, pertoken_scale: Tensor | None = None, *, dtype: int, transpose_x1: bool = False, transpose_x2: bool = False, group_size: int = 0, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
+    """x1 @ x2, times x2's scale and x1's pertoken_scale, with a bias. dtype is the code of the result's dtype.
+
+    A scale is for the tensor, for each line, for blocks of group_size, or MX. Sums of integers are exact.
+    docs/models/products.md has the modes.
+
+    Runs CANN's QuantBatchMatmulV3 and returns y.
+    """
+
+def quant_batch_matmul_v4(x1: Tensor, x2: Tensor, bias: Tensor | None = None, x1_scale: Tensor | None = None, x2_scale: Tensor | None = None, y_scale: Tensor | None = None, x1_offset: Tensor | None = None, x2_offset: Tensor | None = None, y_offset: Tensor | None = None, x2_table: Tensor | None = None, *, dtype: int, compute_type: int = -1, transpose_x1: bool = False, transpose_x2: bool = False, group_size: int = -1, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
+    """As QuantBatchMatmulV3, and also for 8-bit x1 with 4-bit x2, and for integers with scales in blocks.
+
+    docs/models/products.md has the modes.
+
+    Runs CANN's QuantBatchMatmulV4 and returns y.
     """
 
 def quant_grouped_matmul_dequant(x: Tensor, quantized_weight: Tensor, weight_scale: Tensor, group_list: Tensor, bias: Tensor | None = None, x_scale: Tensor | None = None, x_offset: Tensor | None = None, smooth_scale: Tensor | None = None, *, x_quant_mode: str = 'pertoken', transpose_weight: bool = True, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
@@ -1617,12 +1686,29 @@ def trans_data(src: Tensor, *, src_format: str, dst_format: str, src_subformat: 
     Runs CANN's TransData and returns dst.
     """
 
+def trans_quant_param_v2(scale: Tensor, offset: Tensor | None = None, *, round_mode: int = 0, out: Tensor | None = None) -> Tensor:
+    """A scale and an offset in one word: the top 19 bits of the scale, a 1 in bit 46, and the offset in bits 37 to 45.
+
+    round_mode 0 cuts the scale. 1 rounds it to nearest even, and takes a subnormal one as 0. The offset is rounded
+    to nearest even, and saturates.
+
+    Runs CANN's TransQuantParamV2 and returns y.
+    """
+
 def transpose(x: Tensor, perm: Any, *, out: Tensor | None = None) -> Tensor:
     """x with its axes in another order: axis i of y is axis perm[i] of x.
 
     A negative entry counts from the end.
 
     Runs CANN's Transpose and returns y.
+    """
+
+def transpose_batch_mat_mul(x1: Tensor, x2: Tensor, bias: Tensor | None = None, scale: Tensor | None = None, *, perm_x1: Sequence[int] = (), perm_x2: Sequence[int] = (), perm_y: Sequence[int] = (), enable_hf32: bool = False, batch_split_factor: int = 1, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
+    """[B, M, K] @ [B, K, N], stored as [M, B, N]. perm_x1 may be [1, 0, 2], and perm_x2 may be [0, 2, 1].
+
+    A batch_split_factor F above 1 gives [F, M, B * N / F]. A packed scale of [B * N] gives int8, as [M, 1, B * N].
+
+    Runs CANN's TransposeBatchMatMul and returns y.
     """
 
 def transpose_d(x: Tensor, *, perm: Sequence[int], out: Tensor | None = None) -> Tensor:
@@ -1632,6 +1718,12 @@ def transpose_d(x: Tensor, *, perm: Sequence[int], out: Tensor | None = None) ->
 
     Runs CANN's TransposeD and returns y.
     Its meaning is inferred from a sibling, a header or its shape rule: no kernel or golden was found.
+    """
+
+def transpose_quant_batch_mat_mul(x1: Tensor, x2: Tensor, bias: Tensor | None = None, x1_scale: Tensor | None = None, x2_scale: Tensor | None = None, *, dtype: int, group_size: int = 0, perm_x1: Sequence[int] = (), perm_x2: Sequence[int] = (), perm_y: Sequence[int] = (), batch_split_factor: int = 1, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
+    """As TransposeBatchMatMul, for 8-bit floats with scales of [M] and [N], or with MX scales ordered as x1 and x2.
+
+    Runs CANN's TransposeQuantBatchMatMul and returns y.
     """
 
 def unpack(x: Tensor, *, num: int, axis: int = 0, out: list[Tensor] | None = None) -> list[Tensor]:
@@ -1664,6 +1756,15 @@ def unsqueeze(x: Tensor, *, axes: Sequence[int] = (), out: Tensor | None = None)
     """x with new axes of length 1, at positions that are counted in the result.
 
     Runs CANN's Unsqueeze and returns y.
+    """
+
+def weight_quant_batch_matmul_v2(x: Tensor, weight: Tensor, antiquant_scale: Tensor, antiquant_offset: Tensor | None = None, quant_scale: Tensor | None = None, quant_offset: Tensor | None = None, bias: Tensor | None = None, *, transpose_x: bool = False, transpose_weight: bool = False, antiquant_group_size: int = 0, dtype: int = -1, inner_precise: int = 0, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
+    """x @ ((weight + antiquant_offset) * antiquant_scale) + bias. With quant_scale, that is quantised to int8.
+
+    The weight's sum and product are each rounded to x's dtype, as on the device. An int32 weight holds eight int4 along
+    its last axis, and a float32 one eight float4_e2m1. inner_precise changes nothing.
+
+    Runs CANN's WeightQuantBatchMatmulV2 and returns y.
     """
 
 def zeros_like(x: Tensor, *, out: Tensor | None = None) -> Tensor:

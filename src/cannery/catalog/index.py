@@ -52,10 +52,14 @@ FAMILIES = {
         ApplyRotaryPosEmb InterleaveRope RopeWithSinCosCache RotaryPositionEmbedding RotaryPositionEmbeddingGrad
     """,
     "products": """
-        Conv2DBackpropFilterD Conv2DBackpropInputD MatMul MatMulV2 MatMulV3
+        AddLora BatchMatMulV3 Conv2DBackpropFilterD Conv2DBackpropInputD FusedMatMul GemmV3 MatMul MatMulV2 MatMulV3
     """,
     "quantisation": """
         AscendAntiQuantV2 AscendQuantV2 DynamicBlockQuant DynamicMxQuant DynamicQuant DynamicQuantV2 GroupQuant Quantize
+    """,
+    "quantised_products": """
+        ConvertWeightToINT4Pack DualLevelQuantBatchMatmul QuantBatchMatmulInplaceAdd QuantBatchMatmulV3
+        QuantBatchMatmulV4 TransQuantParamV2 TransposeBatchMatMul TransposeQuantBatchMatMul WeightQuantBatchMatmulV2
     """,
     "ranking": """
         ApplyTopKTopPWithSorted GroupTopk TopKV2

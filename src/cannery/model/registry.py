@@ -31,6 +31,7 @@ class HookOptions(TypedDict, total=False):
     sized_by_data: Hook | None
     shape: Hook | None
     dtype: Hook | None
+    dtype_attr: str | None
     kernel: Hook | None
     tiling: Hook | None
     tiling_capacity: int | None

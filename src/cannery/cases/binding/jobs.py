@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from cannery.cases.reading.case import Case, Input, parse_case
 from cannery.cases.reading.rows import CellError, Note, Row, in_column
 from cannery.kernels.randomness import Randomness
 from cannery.model.dtypes import INTEGERS, Array
-from cannery.model.errors import AttrError, CanneryError, DataError, DTypeError, FormatError, ShapeError, about
+from cannery.model.errors import AttrError, CanneryError, DataError, DTypeError, FormatError, ShapeError, about, brief
 from cannery.model.formats import Format, Tag
 from cannery.model.registry import Operator, find_operator
 from cannery.model.shapes import is_known, squeezed
@@ -83,6 +84,7 @@ def bind_row(row: Row, family: str | None = None, seed: int = 0) -> Job:
     with blaming_columns(operator):
         inputs = by_port(operator.definition, case.inputs)
         attrs, constants, strays = sort_attrs(operator.definition, case, inputs)
+        overruled = _take_declared_dtype(operator, case, attrs)
         random = randomness_of(row, operator.name, seed)
         undecided = {name: inputs[name] for name in operator.value_inputs - constants.keys()}
         settled: ByPort[Array] = {
@@ -94,7 +96,19 @@ def bind_row(row: Row, family: str | None = None, seed: int = 0) -> Job:
         calls = [infer_call(operator, specs, each, family, tags) for each in ranks]
         outputs = _declared_outputs(operator, case, calls[0])
     warnings = [stray_warning(operator.definition, key, row) for key in strays]
+    warnings += [Note(row.place("attributes"), message) for message in overruled]
     return Job(row, operator, inputs, random, settled, tags, calls, outputs, warnings)
+
+
+def _take_declared_dtype(operator: Operator, case: Case, attrs: dict[str, Any]) -> list[str]:
+    """A device kernel is chosen by its output's dtype, so that overrules an attribute which says another."""
+    if not (name := operator.hooks.dtype_attr) or isinstance(case.output_shapes, str) or not case.output_shapes:
+        return []
+    declared = [spec.dtype for spec in members(case.outputs_like(case.output_shapes)[0])]
+    if not declared or (given := attrs.get(name)) == declared[0].code:
+        return []
+    attrs[name] = declared[0].code
+    return [] if given is None else [f"{name} is {brief(given)}, but the output is {declared[0]}, which counts"]
 
 
 def operator_name(row: Row) -> str:

@@ -114,6 +114,14 @@ def _product(program: Program, left: View, right: View, addends: list[View], y: 
             program.map(finish, [total, *(addend[stripe] for addend in addends)], [target])
 
 
+def in_hf32(program: Program, x: View) -> View:
+    """A float32 operand as the cube sees it in HF32. Any other stays as it is."""
+    if x.dtype is not DType.float32:
+        return x
+    program.map(_to_hf32, [x.reinterpret(DType.uint32)], [rounded := temporary_like(program, x, x.dtype)])
+    return rounded
+
+
 def _to_hf32(bits: Value) -> Value:
     """A float32 rounded to 11 stored mantissa bits, with ties away from zero."""
     rounded = (bits + (1 << _HF32_DROPPED_BITS - 1)) >> _HF32_DROPPED_BITS << _HF32_DROPPED_BITS
