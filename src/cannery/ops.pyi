@@ -32,7 +32,7 @@ def add_layer_norm(x1: Tensor, x2: Tensor, gamma: Tensor, beta: Tensor, bias: Te
 def add_lora(y: Tensor, x: Tensor, weightB: Tensor, indices: Tensor, weightA: Tensor | None = None, *, layer_idx: int = 0, scale: float = 0.001, y_offset: int = 0, y_slice_size: int = -1, out: Tensor | None = None) -> Tensor:
     """y, with x[i] @ weightA[j].T @ weightB[j].T * scale added to a slice of row i, where j is indices[i].
 
-    The first product is rounded to float16. A row with a negative index stays as it is.
+    The scale and each product are rounded to float16, as on the device. A row with a negative index stays as it is.
 
     Runs CANN's AddLora and returns y_out.
     """

@@ -65,4 +65,4 @@ def torch_call(name, column, shape, seed, *, needs_gradients=False):
 
 
 def has_blocked_matrix(name, call):
-    return name.startswith("MatMul") and bool(call.sample.formats)
+    return "MatMul" in name and bool(call.sample.formats)

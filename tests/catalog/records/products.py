@@ -275,7 +275,7 @@ record(
 def add_lora(y, x, weight_b, indices, weight_a, *, layer_idx, scale, y_offset):
     if weight_a is not None:
         x = np.float16(np.einsum("bh,brh->br", x, weight_a[indices, layer_idx]))
-    added = np.einsum("br,bnr->bn", x, weight_b[indices, layer_idx]) * scale
+    added = np.float16(np.einsum("br,bnr->bn", x, weight_b[indices, layer_idx])) * scale
     return y + np.pad(np.where(indices[:, None] < 0, 0, added), [(0, 0), (y_offset, 0)])
 
 

@@ -71,7 +71,7 @@ def add_lora(
 ) -> Array:
     """y, with x[i] @ weightA[j].T @ weightB[j].T * scale added to a slice of row i, where j is indices[i].
 
-    The first product is rounded to float16. A row with a negative index stays as it is.
+    The scale and each product are rounded to float16, as on the device. A row with a negative index stays as it is.
     """
     if indices.size and indices.max() >= len(weight_b):
         raise DataError(f"indices holds {indices.max()}, but there are only {len(weight_b)} adapters")
@@ -79,5 +79,6 @@ def add_lora(
     for adapter in np.unique(indices[indices >= 0]):
         rows = indices == adapter
         narrow = x[rows] if weight_a is None else (x[rows] @ weight_a[adapter, layer_idx].T).astype(np.float16)
-        result[rows, y_offset : y_offset + weight_b.shape[2]] += narrow @ weight_b[adapter, layer_idx].T * scale
+        added = (narrow @ weight_b[adapter, layer_idx].T).astype(np.float16) * np.float16(scale)
+        result[rows, y_offset : y_offset + added.shape[1]] += added
     return result

@@ -113,16 +113,17 @@ def _make_valid(random: Randomness, *arrays: Array | None) -> None:
 
 
 _INTEGERS = ("int8", "int4", "int32")
-_FLOATS = ("float8_e4m3fn", "hifloat8", "float4_e2m1", "float32")
+_FLOATS = ("float8_e4m3fn", "hifloat8", "float32")
 _BIASES = {DType.float16: ("float16",), DType.bfloat16: ("float32", "bfloat16")}
 _COLUMNS: list[Choices] = [
     {"T": each, "B": _BIASES[each], "Q": "uint64", **changes}
     for each in reversed(HALVES)
     for changes in (
         {"W": _INTEGERS + _FLOATS},
+        {"W": "float4_e2m1", "B": each, "antiquant_scale": (each, "float8_e8m0")},
         {"W": _INTEGERS, "y": "int8"},
         {"W": _INTEGERS, "Q": "float32", "B": _BIASES[each][0], "y": (each, "int8")},
-        {"W": ("float4_e2m1", "float32"), "antiquant_scale": "float8_e8m0"},
+        {"W": "float32", "antiquant_scale": "float8_e8m0"},
     )
 ]
 
