@@ -51,12 +51,17 @@ def _all_reduce(
     def reduce_in_place(elements: Array) -> None:
         ranks = find_group(group)
         agree(ranks, "HcomAllReduce", terms, dtype=DTypeError, shape=ShapeError)
-        if ranks.size > 1:
-            for start in range(0, elements.size, _ROUND_ELEMENTS):
-                _reduce_round(ranks, elements[start : start + _ROUND_ELEMENTS], _REDUCTIONS[reduction], wide)
+        reduce_over(ranks, elements, _REDUCTIONS[reduction], wide)
 
     program.copy(x, y)
     program.raw_numpy(reduce_in_place, [], [y.reshape((y.size,))])
+
+
+def reduce_over(group: Group, elements: Array, combine: np.ufunc, wide: DType) -> None:
+    """Replace each element of a vector by its reduction over the ranks, which is computed in `wide`."""
+    if group.size > 1:
+        for start in range(0, elements.size, _ROUND_ELEMENTS):
+            _reduce_round(group, elements[start : start + _ROUND_ELEMENTS], combine, wide)
 
 
 def _reduce_round(group: Group, elements: Array, combine: np.ufunc, wide: DType) -> None:

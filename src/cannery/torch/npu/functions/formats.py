@@ -36,14 +36,14 @@ _DTYPES = "*, int? customize_dtype=None, int? input_dtype=None"
 _TILE_HINTS = ("customize_dtype", "input_dtype")  # they choose the size of a tile, and no tile is made
 
 
-def _is_real(tensor: Tensor) -> bool:
+def is_real(tensor: Tensor) -> bool:
     return type(tensor) in PLAIN_TYPES and not (tensor.is_meta or tensor.is_cpu or torch._is_functional_tensor(tensor))
 
 
 @function("get_npu_format(Tensor self) -> int")
 def format_of(self: Tensor) -> int:
     """Under tracing a tensor has no tag, so no result may depend on one."""
-    tag = block_of(self.untyped_storage()).npu_format if _is_real(self) else None
+    tag = block_of(self.untyped_storage()).npu_format if is_real(self) else None
     return _PLAIN_BY_RANK.get(self.dim(), FORMATS["ND"]) if tag is None else tag
 
 
@@ -51,14 +51,14 @@ def format_of(self: Tensor) -> int:
 def tagged(self: Tensor, acl_format: int) -> Tensor:
     if acl_format not in FORMATS.values():
         raise FormatError(f"acl_format is {acl_format}, which is the code of no format")
-    if _is_real(self):
+    if is_real(self):
         block_of(self.untyped_storage()).npu_format = None if acl_format == FORMATS["UNDEFINED"] else acl_format
     return self
 
 
 @function(f"npu_format_cast(Tensor self, int acl_format, {_DTYPES}) -> Tensor", hints=_TILE_HINTS)
 def npu_format_cast(self: Tensor, acl_format: int) -> Tensor:
-    if _is_real(self) and format_of(self) == acl_format:
+    if is_real(self) and format_of(self) == acl_format:
         return self
     return tagged(self.clone(memory_format=torch.preserve_format), acl_format)
 
