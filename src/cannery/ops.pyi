@@ -67,6 +67,14 @@ def add_v2(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     Runs CANN's AddV2 and returns y.
     """
 
+def all_gather_matmul_v2(x1: Tensor, x2: Tensor, bias: Tensor | None = None, x1_scale: Tensor | None = None, x2_scale: Tensor | None = None, quant_scale: Tensor | None = None, *, group: str, is_trans_a: bool = False, is_trans_b: bool = False, gather_index: int = 0, comm_turn: int = 0, rank_size: int = 0, block_size: int = 0, group_size: int = 0, is_gather_out: bool = True, is_amax_out: bool = False, y_dtype: int = 28, comm_mode: str, out: tuple[Tensor, Tensor | None, Tensor | None] | None = None) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """x1 @ x2 * x1_scale * x2_scale + bias, where x1 and x1_scale are the rows of all ranks, in rank order.
+
+    gather_out holds those rows of x1.
+
+    Runs CANN's AllGatherMatmulV2 and returns y, gather_out, amax_out.
+    """
+
 def apply_adagrad_d(var: Tensor, accum: Tensor, lr: Tensor, grad: Tensor, *, update_slots: bool = True, use_locking: bool = False, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
     """An Adagrad step in place: accum += grad², then var -= lr * grad / sqrt(accum).
 
@@ -874,6 +882,22 @@ def mat_mul_v3(x1: Tensor, x2: Tensor, bias: Tensor | None = None, offset_w: Ten
     Without a plain shape, an input's padding is cropped to what the other tensors say, and else is kept.
 
     Runs CANN's MatMulV3 and returns y.
+    """
+
+def matmul_all_reduce(x1: Tensor, x2: Tensor, bias: Tensor | None = None, x3: Tensor | None = None, antiquant_scale: Tensor | None = None, antiquant_offset: Tensor | None = None, dequant_scale: Tensor | None = None, pertoken_scale: Tensor | None = None, comm_quant_scale_1: Tensor | None = None, comm_quant_scale_2: Tensor | None = None, *, group: str, reduce_op: str = 'sum', is_trans_a: bool = False, is_trans_b: bool = False, comm_turn: int = 0, antiquant_group_size: int = 0, group_size: int = 0, y_dtype: int = 28, comm_quant_mode: int = 0, out: Tensor | None = None) -> Tensor:
+    """The sum over the ranks of x1 @ x2 + bias + x3, with x2 or the product scaled if it is of integers.
+
+    The sum is made in float64, in rank order, and rounded once.
+
+    Runs CANN's MatmulAllReduce and returns y.
+    """
+
+def matmul_reduce_scatter_v2(x1: Tensor, x2: Tensor, bias: Tensor | None = None, x1_scale: Tensor | None = None, x2_scale: Tensor | None = None, quant_scale: Tensor | None = None, *, group: str, reduce_op: str, is_trans_a: bool = False, is_trans_b: bool = False, comm_turn: int = 0, rank_size: int = 0, block_size: int = 0, group_size: int = 0, is_amax_out: bool = False, y_dtype: int = 28, comm_mode: str, out: tuple[Tensor, Tensor | None] | None = None) -> tuple[Tensor, Tensor | None]:
+    """The sum over the ranks of x1 @ x2 * x1_scale * x2_scale + bias. Each rank gets its share of the rows.
+
+    The sum is made in float64, in rank order, and rounded once.
+
+    Runs CANN's MatmulReduceScatterV2 and returns y, amax_out.
     """
 
 def maximum(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -10,7 +10,7 @@ FAMILIES = {
         StatelessDropOutGenMask
     """,
     "collectives": """
-        HcomAllReduce NotifyDispatch
+        AllGatherMatmulV2 HcomAllReduce MatmulAllReduce MatmulReduceScatterV2 NotifyDispatch
     """,
     "experts": """
         MoeComputeExpertTokens MoeFinalizeRoutingV2 MoeGatingTopK MoeGatingTopKSoftmax MoeGatingTopKSoftmaxV2

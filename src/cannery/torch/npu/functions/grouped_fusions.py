@@ -110,7 +110,8 @@ def npu_quant_grouped_matmul_dequant(quant_mode: str | None, **tensors: Tensor |
 
 
 _ADDED = """Tensor x1, Tensor x2, Tensor x2_scale, Tensor group_list, *, Tensor? x1_scale=None, int? group_list_type=0,
-    int[]? group_sizes=None, int? x1_dtype=None, int? x2_dtype=None, int? x1_scale_dtype=None, int? x2_scale_dtype=None"""
+    int[]? group_sizes=None, int? x1_dtype=None, int? x2_dtype=None, int? x1_scale_dtype=None,
+    int? x2_scale_dtype=None"""
 
 
 @function(f"npu_add_quant_gmm_(Tensor(a!) self, {_ADDED}) -> Tensor(a!)", socs=ONLY_950)
