@@ -918,6 +918,45 @@ def moe_compute_expert_tokens(sorted_experts: Tensor, *, num_experts: int, out: 
     Runs CANN's MoeComputeExpertTokens and returns total_rows_before_expert.
     """
 
+def moe_distribute_combine(expand_x: Tensor, expert_ids: Tensor, expand_idx: Tensor, ep_send_counts: Tensor, expert_scales: Tensor, tp_send_counts: Tensor | None = None, x_active_mask: Tensor | None = None, activation_scale: Tensor | None = None, weight_scale: Tensor | None = None, group_list: Tensor | None = None, expand_scales: Tensor | None = None, *, group_ep: str, ep_world_size: int, ep_rank_id: int, moe_expert_num: int, group_tp: str = '', tp_world_size: int = 0, tp_rank_id: int = 0, expert_shard_type: int = 0, shared_expert_num: int = 1, shared_expert_rank_num: int = 0, global_bs: int = 0, out_dtype: int = 0, comm_quant_mode: int = 0, group_list_type: int = 0, out: Tensor | None = None) -> Tensor:
+    """The inverse of the dispatch: each token's results, summed with its expert_scales.
+
+    expand_x has its rows where the dispatch put them, and the indices and ep_send_counts are those that it gave. Pairs
+    that x_active_mask leaves out add nothing. A token's terms are summed in order, and rounded once.
+
+    Runs CANN's MoeDistributeCombine and returns x.
+    """
+
+def moe_distribute_combine_v2(expand_x: Tensor, expert_ids: Tensor, assist_info_for_combine: Tensor, ep_send_counts: Tensor, expert_scales: Tensor, tp_send_counts: Tensor | None = None, x_active_mask: Tensor | None = None, activation_scale: Tensor | None = None, weight_scale: Tensor | None = None, group_list: Tensor | None = None, expand_scales: Tensor | None = None, shared_expert_x: Tensor | None = None, elastic_info: Tensor | None = None, ori_x: Tensor | None = None, const_expert_alpha_1: Tensor | None = None, const_expert_alpha_2: Tensor | None = None, const_expert_v: Tensor | None = None, *, group_ep: str, ep_world_size: int, ep_rank_id: int, moe_expert_num: int, group_tp: str = '', tp_world_size: int = 0, tp_rank_id: int = 0, expert_shard_type: int = 0, shared_expert_num: int = 1, shared_expert_rank_num: int = 0, global_bs: int = 0, out_dtype: int = 0, comm_quant_mode: int = 0, group_list_type: int = 0, comm_alg: str = '', zero_expert_num: int = 0, copy_expert_num: int = 0, const_expert_num: int = 0, out: Tensor | None = None) -> Tensor:
+    """The inverse of the dispatch: each token's results, summed with its expert_scales.
+
+    expand_x has its rows where the dispatch put them, and the indices and ep_send_counts are those that it gave. Pairs
+    that x_active_mask leaves out add nothing. A token's terms are summed in order, and rounded once.
+    shared_expert_x is added as it is.
+
+    Runs CANN's MoeDistributeCombineV2 and returns x.
+    """
+
+def moe_distribute_dispatch(x: Tensor, expert_ids: Tensor, scales: Tensor | None = None, x_active_mask: Tensor | None = None, expert_scales: Tensor | None = None, *, group_ep: str, ep_world_size: int, ep_rank_id: int, moe_expert_num: int, group_tp: str = '', tp_world_size: int = 0, tp_rank_id: int = 0, expert_shard_type: int = 0, shared_expert_num: int = 1, shared_expert_rank_num: int = 0, quant_mode: int = 0, global_bs: int = 0, expert_token_nums_type: int = 1, out: tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Sends each token to the ranks of its experts, who hold equal, consecutive shares of them.
+
+    expand_x has room for the most that can come. Its rows are ordered by expert, source rank, token and slot, and the rest
+    are 0. expert_token_nums holds each expert's count, or with expert_token_nums_type 0 the running totals. quant_mode 2
+    sends DynamicQuant of x * scales, with its dynamic_scales. The other outputs are for the combine.
+
+    Runs CANN's MoeDistributeDispatch and returns expand_x, dynamic_scales, expand_idx, expert_token_nums, ep_recv_count, tp_recv_count, expand_scales.
+    """
+
+def moe_distribute_dispatch_v2(x: Tensor, expert_ids: Tensor, scales: Tensor | None = None, x_active_mask: Tensor | None = None, expert_scales: Tensor | None = None, elastic_info: Tensor | None = None, *, group_ep: str, ep_world_size: int, ep_rank_id: int, moe_expert_num: int, group_tp: str = '', tp_world_size: int = 0, tp_rank_id: int = 0, expert_shard_type: int = 0, shared_expert_num: int = 1, shared_expert_rank_num: int = 0, quant_mode: int = 0, global_bs: int = 0, expert_token_nums_type: int = 1, comm_alg: str = '', zero_expert_num: int = 0, copy_expert_num: int = 0, const_expert_num: int = 0, out: tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Sends each token to the ranks of its experts, who hold equal, consecutive shares of them.
+
+    expand_x has room for the most that can come. Its rows are ordered by expert, source rank, token and slot, and the rest
+    are 0. expert_token_nums holds each expert's count, or with expert_token_nums_type 0 the running totals. quant_mode 2
+    sends DynamicQuant of x * scales, with its dynamic_scales. The other outputs are for the combine.
+
+    Runs CANN's MoeDistributeDispatchV2 and returns expand_x, dynamic_scales, assist_info_for_combine, expert_token_nums, ep_recv_count, tp_recv_count, expand_scales.
+    """
+
 def moe_finalize_routing_v2(expanded_x: Tensor, expanded_row_idx: Tensor, x1: Tensor | None = None, x2: Tensor | None = None, bias: Tensor | None = None, scales: Tensor | None = None, expert_idx: Tensor | None = None, *, drop_pad_mode: int = 0, out: Tensor | None = None) -> Tensor:
     """y[t] = x1[t] + x2[t] + the sum over j of scales[t, j] * (expanded_x[row] + bias[expert_idx[t, j]]).
 

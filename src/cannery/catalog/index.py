@@ -10,7 +10,8 @@ FAMILIES = {
         StatelessDropOutGenMask
     """,
     "collectives": """
-        AllGatherMatmulV2 HcomAllReduce MatmulAllReduce MatmulReduceScatterV2 NotifyDispatch
+        AllGatherMatmulV2 HcomAllReduce MatmulAllReduce MatmulReduceScatterV2 MoeDistributeCombine
+        MoeDistributeCombineV2 MoeDistributeDispatch MoeDistributeDispatchV2 NotifyDispatch
     """,
     "experts": """
         MoeComputeExpertTokens MoeFinalizeRoutingV2 MoeGatingTopK MoeGatingTopKSoftmax MoeGatingTopKSoftmaxV2
