@@ -9,6 +9,7 @@ tools/op_plugin_failures/ says why each of the others fails.
 import argparse
 import ast
 import contextlib
+import faulthandler
 import importlib
 import multiprocessing
 import os
@@ -27,7 +28,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cannery.torch
-from cannery.model.npu_machine import CHIPS, DEFAULT_SOC, SITE
+from cannery.model.npu_machine import CHIPS, DEFAULT_DEVICES, DEFAULT_SOC, SITE
 
 _SUITES = {"custom": ("test_custom_ops", 1), "two-device": ("test_custom_ops", 2), "base": ("test_base_ops", 1)}
 _FAILURES = Path(__file__).with_name("op_plugin_failures")
@@ -51,13 +52,14 @@ def tests_in(path: Path) -> Iterator[Test]:
         for name, method in methods.items():
             gates = " ".join(map(ast.unparse, [*method.decorator_list, *case.decorator_list]))
             if name.startswith("test") and not re.search(r"\bskip\(", gates):
-                devices = re.search(r"skipIfUnsupportMultiNPU\((\d+)", gates)
+                gate = re.search(r"skipIfUnsupportMultiNPU\((\d+)", gates)
+                devices = int(gate[1]) if gate else 2 if "init_process_group" in text else 1
                 yield Test(
                     path,
                     case.name,
                     name,
                     _soc_in(gates) or _soc_in(text) or DEFAULT_SOC,
-                    int(devices[1]) if devices else 1,
+                    devices,
                 )
 
 
@@ -66,12 +68,13 @@ def _soc_in(text: str) -> str | None:
     return next((soc for gate in gates for name, soc in _SOC_NAMED.items() if name in gate), None)
 
 
-def _run_here(test: Test, soc: str, gibibytes: int, log: Any, outcome: Any) -> None:
+def _run_here(test: Test, soc: str, gibibytes: int, seconds: float, log: Any, outcome: Any) -> None:
+    faulthandler.dump_traceback_later(seconds - 1, file=log)
     os.setsid()  # so that the ranks which it starts can be ended with it
     for stream in (1, 2):
         os.dup2(log.fileno(), stream)
     resource.setrlimit(resource.RLIMIT_DATA, (gibibytes << 30, resource.getrlimit(resource.RLIMIT_DATA)[1]))
-    cannery.torch.npu.install(soc, devices=max(test.devices, 2))
+    cannery.torch.npu.install(soc, devices=max(test.devices, DEFAULT_DEVICES))
     np.random.seed(0)
     sys.path.insert(0, str(test.path.parent))
     case = getattr(importlib.import_module(test.path.stem), test.case)
@@ -93,7 +96,7 @@ def _run_on(test: Test, soc: str, options: argparse.Namespace) -> tuple[str, str
     context = multiprocessing.get_context("fork")
     outcomes, outcome = context.Pipe(duplex=False)
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        process = context.Process(target=_run_here, args=(test, soc, options.memory, log, outcome))
+        process = context.Process(target=_run_here, args=(test, soc, options.memory, options.seconds, log, outcome))
         process.start()
         process.join(options.seconds)
         ending = f"exit status {process.exitcode}" if process.exitcode is not None else "out of time"
@@ -143,7 +146,7 @@ def main() -> None:
     parser.add_argument("checkout", type=Path)
     parser.add_argument("files", nargs="*", metavar="FILE[::TEST]", help="a name or a glob; by default all the suite")
     parser.add_argument("--suite", choices=_SUITES, default="custom")
-    parser.add_argument("--seconds", type=float, default=300, help="the cap for one test")
+    parser.add_argument("--seconds", type=float, default=120, help="the cap for one test")
     parser.add_argument("--memory", type=int, default=6, metavar="GIB", help="the cap for one test")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--verbose", "-v", action="store_true", help="print all that a failing test printed")

@@ -19,6 +19,7 @@ def become_the_accelerator(npu: ModuleType) -> None:
     backend_registration._setup_privateuseone_for_python_backend("npu", npu)  # type: ignore[no-untyped-call]
     torch.Generator = generators.Generator  # type: ignore[misc]
     _lend_the_cpu_allocator()
+    _name_the_device_to_dlpack()
     _make_storages_in_python()
     _keep_backward_in_its_thread()
     _answer_for_torch_accelerator(npu)
@@ -30,6 +31,12 @@ def _lend_the_cpu_allocator() -> None:
     allocator = ctypes.CFUNCTYPE(ctypes.c_void_p)(("_ZN3c1015GetCPUAllocatorEv", library))()
     set_allocator = library["_ZN3c1012SetAllocatorENS_10DeviceTypeEPNS_9AllocatorEh"]
     set_allocator(_PRIVATE_USE.value, ctypes.c_void_p(allocator), 0)
+
+
+def _name_the_device_to_dlpack() -> None:
+    tensors: Any = torch.Tensor
+    of_others, extension = tensors.__dlpack_device__, torch.utils.dlpack.DLDeviceType.kDLExtDev
+    tensors.__dlpack_device__ = lambda tensor: (extension, tensor.device.index) if tensor.is_npu else of_others(tensor)
 
 
 def _make_storages_in_python() -> None:
