@@ -61,6 +61,23 @@ def add_rms_norm_cast(x1: Tensor, x2: Tensor, gamma: Tensor, *, epsilon: float =
     Runs CANN's AddRmsNormCast and returns y1, y2, rstd, x.
     """
 
+def add_rms_norm_dynamic_quant(x1: Tensor, x2: Tensor, gamma: Tensor, smooth_scale1: Tensor | None = None, smooth_scale2: Tensor | None = None, beta: Tensor | None = None, *, epsilon: float = 1e-06, output_mask: Sequence[bool] = (), dst_type: int = 2, out: tuple[Tensor, Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """DynamicQuant of AddRmsNorm's y plus beta, for each of two smoothing scales.
+
+    output_mask tells whether y1 and y2 are wanted. If it is empty, y1 is, and y2 is if smooth_scale2 is given.
+    An output that is not wanted is one 0, and so is its scale.
+
+    Runs CANN's AddRmsNormDynamicQuant and returns y1, y2, x, scale1, scale2.
+    """
+
+def add_rms_norm_quant(x1: Tensor, x2: Tensor, gamma: Tensor, scales1: Tensor, scales2: Tensor | None = None, zero_points1: Tensor | None = None, zero_points2: Tensor | None = None, beta: Tensor | None = None, *, axis: int = -1, epsilon: float = 1e-06, div_mode: bool = True, dst_type: int = 2, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """AddRmsNorm's y plus beta, quantised in two ways: y / scales + zero_points, rounded and saturated.
+
+    Without div_mode the scales multiply. Where scales2 is absent it counts as 1, though CANN promises no y2 then.
+
+    Runs CANN's AddRmsNormQuant and returns y1, y2, x.
+    """
+
 def add_v2(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """x1 + x2 in one dtype, with broadcasting. Integers wrap.
 
@@ -277,6 +294,16 @@ def cast(x: Tensor, *, dst_type: int, out: Tensor | None = None) -> Tensor:
     Runs CANN's Cast and returns y.
     """
 
+def clipped_swiglu(x: Tensor, group_index: Tensor | None = None, *, dim: int = -1, alpha: float = 1.702, limit: float = 7.0, bias: float = 1.0, interleaved: bool = True, clamp_mode: int = 0, out: Tensor | None = None) -> Tensor:
+    """a * sigmoid(alpha * a) * (b + bias), once a is cut down to limit, and b to within ±limit.
+
+    The axes from dim on count as one row. a and b are its even and odd places if it is interleaved, and else its
+    halves. With clamp_mode 1, a * sigmoid(a) is cut in place of a, and alpha and bias have no part.
+    group_index holds the number of rows in each group, and rows beyond the last group give 0.
+
+    Runs CANN's ClippedSwiglu and returns y.
+    """
+
 def coalesce_sparse(unique_len: Tensor, unique_indices: Tensor, indices: Tensor, values: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
     """Merge the rows of a sparse tensor by slot: new_values[unique_indices[i]] += values[i], in row order.
 
@@ -329,6 +356,18 @@ def convert_weight_to_int4_pack(weight: Tensor, *, out: Tensor | None = None) ->
     function, with no definition.
 
     Runs CANN's ConvertWeightToINT4Pack and returns weight_int4_pack.
+    """
+
+def dequant_swiglu_quant(x: Tensor, weight_scale: Tensor | None = None, activation_scale: Tensor | None = None, bias: Tensor | None = None, quant_scale: Tensor | None = None, quant_offset: Tensor | None = None, group_index: Tensor | None = None, *, activate_left: bool = False, quant_mode: str = 'static', dst_type: int = 2, round_mode: str = 'rint', activate_dim: int = -1, swiglu_mode: int = 0, clamp_limit: float = 7.0, glu_alpha: float = 1.702, glu_bias: float = 1.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """SwiGlu of x * weight_scale * activation_scale + bias, quantised along the last axis.
+
+    A bias of int32 is added before the scales. The second half along activate_dim is activated, unless activate_left.
+    swiglu_mode 1 is ClippedSwiglu, 2 is that on halves, and 3 is that on halves with its clamp_mode 1.
+    If quant_mode is dynamic, the result is multiplied by quant_scale, and DynamicQuant follows. If it is static,
+    y is the result / quant_scale + quant_offset, and scale is 0.
+    group_index holds the number of rows in each group. Rows beyond the last group give 0.
+
+    Runs CANN's DequantSwigluQuant and returns y, scale.
     """
 
 def diag_part_d(x: Tensor, assist: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -458,6 +497,18 @@ def ffn(x: Tensor, weight1: Tensor, weight2: Tensor, expert_tokens: Tensor | Non
     Runs CANN's FFN and returns y.
     """
 
+def fast_gelu(x: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """x * sigmoid(1.702 * x).
+
+    Runs CANN's FastGelu and returns y.
+    """
+
+def fast_gelu_grad(dy: Tensor, x: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """dy times the derivative of FastGelu at x.
+
+    Runs CANN's FastGeluGrad and returns z.
+    """
+
 def fill(dims: Any, value: Tensor, *, out: Tensor | None = None) -> Tensor:
     """A tensor of shape `dims`, with the one element of `value` everywhere.
 
@@ -547,6 +598,20 @@ def gather_v2(x: Tensor, indices: Tensor, axis: Any, *, batch_dims: int = 0, neg
     Runs CANN's GatherV2 and returns y.
     """
 
+def ge_glu_grad_v2(dy: Tensor, x: Tensor, gelu: Tensor, *, dim: int = -1, approximate: int = 1, activate_left: bool = False, out: Tensor | None = None) -> Tensor:
+    """The gradient of GeGluV2's y. gelu is that operator's second output.
+
+    Runs CANN's GeGluGradV2 and returns dx.
+    """
+
+def ge_glu_v2(x: Tensor, *, dim: int = -1, approximate: int = 1, activate_left: bool = False, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """One half of x along dim, times the GELU of the other, which is also given.
+
+    The second half is activated, unless activate_left. approximate is 0 for the erf form, and 1 for the tanh form.
+
+    Runs CANN's GeGluV2 and returns y, gelu.
+    """
+
 def gelu(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     """x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x³))).
 
@@ -561,6 +626,35 @@ def gelu_grad(dy: Tensor, x: Tensor, y: Tensor, *, out: Tensor | None = None) ->
     y is Gelu's output, of which only the shape is used.
 
     Runs CANN's GeluGrad and returns z.
+    """
+
+def gelu_grad_v2(dy: Tensor, x: Tensor, *, approximate: str = 'none', out: Tensor | None = None) -> Tensor:
+    """dy times the derivative of GeluV2 at x, with broadcasting.
+
+    Runs CANN's GeluGradV2 and returns z.
+    """
+
+def gelu_mul(input: Tensor, *, approximate: str = 'none', out: Tensor | None = None) -> Tensor:
+    """GeluV2 of the first half of the last axis, times the second half.
+
+    Runs CANN's GeluMul and returns output.
+    """
+
+def gelu_quant(x: Tensor, input_scale: Tensor | None = None, input_offset: Tensor | None = None, *, approximate: str = 'none', quant_mode: str = 'dynamic', dst_type: int = 2, round_mode: str = 'rint', out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """GeluV2 times input_scale, and then quantised.
+
+    If quant_mode is dynamic, DynamicQuant follows, and input_offset has no part. If it is static, that is added, and
+    out_scale is one 0. hifloat8 needs the round_mode round or hybrid.
+
+    Runs CANN's GeluQuant and returns y, out_scale.
+    """
+
+def gelu_v2(x: Tensor, *, approximate: str = 'none', out: Tensor | None = None) -> Tensor:
+    """x / 2 * (1 + erf(x / sqrt(2))), or Gelu if approximate is "tanh".
+
+    -inf gives the limit, -0.
+
+    Runs CANN's GeluV2 and returns y.
     """
 
 def gemm_v3(a: Tensor, b: Tensor, c: Tensor | None = None, *, alpha: float, beta: float, transpose_a: bool, transpose_b: bool, enable_hf32: bool, out: Tensor | None = None) -> Tensor:
@@ -1410,6 +1504,14 @@ def rms_norm_grad(dy: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor, *, out: tu
     Runs CANN's RmsNormGrad and returns dx, dgamma.
     """
 
+def rms_norm_quant_v3(x: Tensor, gamma: Tensor, scales1: Tensor, scales2: Tensor | None = None, zero_points1: Tensor | None = None, zero_points2: Tensor | None = None, beta: Tensor | None = None, *, epsilon: float = 1e-06, div_mode: bool = True, dst_type: int = 2, output_rstd: bool = False, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """As AddRmsNormQuant, of one input.
+
+    rstd is always written here, but CANN promises it only with output_rstd.
+
+    Runs CANN's RmsNormQuantV3 and returns y1, y2, rstd.
+    """
+
 def rope_with_sin_cos_cache(positions: Tensor, queryIn: Tensor, keyIn: Tensor, cosSinCache: Tensor, *, numQHeads: int, numKHeads: int, headSize: int, mropeSection: Sequence[int] = (0, 0, 0), qStride: int = 0, kStride: int = 0, isNeoxStyle: bool = True, cacheMode: int = 0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
     """Turns each head of the query and the key by the angles at its token's position.
 
@@ -1690,6 +1792,16 @@ def swi_glu_grad(y_grad: Tensor, x: Tensor, *, dim: int = -1, out: Tensor | None
     """The gradient of SwiGlu.
 
     Runs CANN's SwiGluGrad and returns x_grad.
+    """
+
+def swi_glu_quant(x: Tensor, smooth_scales: Tensor | None = None, offsets: Tensor | None = None, group_index: Tensor | None = None, *, activate_left: bool = False, quant_mode: str = 'dynamic', group_list_type: int = 0, dst_type: int = 2, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """SwiGlu of the last axis, times smooth_scales, and then quantised.
+
+    The second half is activated, unless activate_left. If quant_mode is dynamic, each row is multiplied by its scale,
+    which is the inverse of DynamicQuant's, and offsets have no part. If it is static, they are added, and scale is 0.
+    group_index holds where each group of rows ends (group_list_type 0), or its size. Rows beyond the last give 0.
+
+    Runs CANN's SwiGluQuant and returns y, scale.
     """
 
 def tanh(x: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -2,8 +2,9 @@
 
 FAMILIES = {
     "activations": """
-        ConfusionSoftmaxGrad Elu EluGrad Gelu GeluGrad LeakyRelu LeakyReluGrad Relu ReluGrad RsqrtGrad SigmoidGrad
-        SoftmaxCrossEntropyWithLogits SoftmaxGrad SoftmaxGradExt SoftmaxV2 Softplus TanhGrad
+        ConfusionSoftmaxGrad Elu EluGrad FastGelu FastGeluGrad Gelu GeluGrad GeluGradV2 GeluV2 LeakyRelu LeakyReluGrad
+        Relu ReluGrad RsqrtGrad SigmoidGrad SoftmaxCrossEntropyWithLogits SoftmaxGrad SoftmaxGradExt SoftmaxV2 Softplus
+        TanhGrad
     """,
     "attention": """
         FlashAttentionScore FlashAttentionScoreGrad FusedInferAttentionScore IncreFlashAttention PromptFlashAttention
@@ -19,7 +20,7 @@ FAMILIES = {
         MoeTokenPermuteGrad MoeTokenUnpermute MoeTokenUnpermuteGrad MoeUpdateExpert
     """,
     "gates": """
-        SwiGlu SwiGluGrad
+        ClippedSwiglu DequantSwigluQuant GeGluGradV2 GeGluV2 GeluMul GeluQuant SwiGlu SwiGluGrad SwiGluQuant
     """,
     "grouped_products": """
         FFN GroupedMatmul GroupedMatmulFinalizeRouting GroupedMatmulSwigluQuant GroupedMatmulSwigluQuantV2
@@ -42,9 +43,10 @@ FAMILIES = {
         TileD TransData Transpose TransposeD Unpack Unsqueeze ZerosLike
     """,
     "norms": """
-        AddLayerNorm AddRmsNorm AddRmsNormCast BNInferenceD BNTrainingReduce BNTrainingReduceGrad BNTrainingUpdate
-        BNTrainingUpdateGrad BNTrainingUpdateV3 GemmaRmsNorm LayerNorm LayerNormBetaGammaBackpropV2 LayerNormV3
-        LayerNormXBackpropV2 LayerNormXBackpropV3 RmsNorm RmsNormGrad
+        AddLayerNorm AddRmsNorm AddRmsNormCast AddRmsNormDynamicQuant AddRmsNormQuant BNInferenceD BNTrainingReduce
+        BNTrainingReduceGrad BNTrainingUpdate BNTrainingUpdateGrad BNTrainingUpdateV3 GemmaRmsNorm LayerNorm
+        LayerNormBetaGammaBackpropV2 LayerNormV3 LayerNormXBackpropV2 LayerNormXBackpropV3 RmsNorm RmsNormGrad
+        RmsNormQuantV3
     """,
     "optimisers": """
         ApplyAdagradD ApplyAdamD ApplyGradientDescent AssignAdd

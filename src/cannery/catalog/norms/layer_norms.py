@@ -21,7 +21,7 @@ _NORMED = "x: T[*a, *n @ begin_norm_axis] & [*b, *p @ begin_params_axis], gamma:
 _STATISTIC = "P[*a, *ones(n)]"
 
 
-def _normalised(x: Value, gamma: Value, beta: Value, epsilon: float) -> tuple[Value, Value, Value, Value]:
+def layer_normalised(x: Value, gamma: Value, beta: Value, epsilon: float) -> tuple[Value, Value, Value, Value]:
     """y, the mean, the biased variance and rstd."""
     mean = mean_of(x)
     centred = x - mean
@@ -47,7 +47,7 @@ def layer_norm(
     By default the whole tensor is normalised as one. gamma and beta have the shape of x from begin_params_axis on,
     and give the statistics their dtype. Over no elements those are nan.
     """
-    return _normalised(x, gamma, beta, epsilon)[:3]
+    return layer_normalised(x, gamma, beta, epsilon)[:3]
 
 
 @rowwise(
@@ -61,7 +61,7 @@ def layer_norm_v3(
     By default the whole tensor is normalised as one. gamma and beta have the shape of x from begin_params_axis on,
     and give the statistics their dtype. Over no elements those are nan.
     """
-    y, mean, _, rstd = _normalised(x, gamma, beta, epsilon)
+    y, mean, _, rstd = layer_normalised(x, gamma, beta, epsilon)
     return y, mean, rstd
 
 
@@ -89,7 +89,7 @@ def add_layer_norm(
     x is always written here, but CANN promises it only with additional_output.
     """
     x = x1 + x2 if bias is None else x1 + x2 + bias
-    y, mean, _, rstd = _normalised(x, gamma, beta, epsilon)
+    y, mean, _, rstd = layer_normalised(x, gamma, beta, epsilon)
     return y, mean, rstd, x
 
 
