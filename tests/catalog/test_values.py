@@ -74,7 +74,8 @@ def assert_agrees(actual, exact, ulps, magnitude, where=""):
     exact = np.asarray(exact)
     assert actual.shape == exact.shape
     with np.errstate(all="ignore"):
-        if ulps and exact.dtype.kind == "f" and (actual.dtype in narrow.NAMES or actual.dtype.kind in "iu"):
+        is_quantised = actual.dtype.kind in "iu" or narrow.NAMES.get(actual.dtype) not in (None, "float8_e8m0")
+        if ulps and exact.dtype.kind == "f" and is_quantised:
             return assert_quantised(actual, exact, ulps, magnitude, where)
         if actual.dtype in narrow.NAMES:  # only cast and moved
             return np.testing.assert_array_equal(widened(actual), widened(narrowed(exact, actual.dtype)))

@@ -1,10 +1,10 @@
+import itertools
+
 import numpy as np
 import torch
 
-from cannery import AttrError, DataError, DType, ShapeError
-from tests import narrow
+from cannery import AttrError, DataError, ShapeError
 from tests.catalog.records import BY_ROWS, record, refusal
-from tests.support import narrowed, widened
 
 LIMITS = {
     "int4": (-8, 7),
@@ -175,7 +175,7 @@ def block_peaks(x, sizes):
     return peaks, spread
 
 
-def dynamic_block_quant(x, *, min_scale, row_block_size, col_block_size, dst_type_max, dtypes):
+def dynamic_block_quant(x, min_scale, row_block_size, col_block_size, dst_type_max, dtypes):
     peaks, spread = block_peaks(x, {-2: row_block_size, -1: col_block_size})
     scale = peaks / (dst_type_max or LIMITS[dtypes["y"]][1])
     scale = np.where(np.isfinite(scale), np.minimum(scale, 1 / min_scale), scale) if min_scale else scale
@@ -197,48 +197,82 @@ record(
 )
 
 
-def on_grid(x, dtype, round_mode):
-    """By a search among the dtype's numbers."""
-    if round_mode == "rint":
-        return widened(narrowed(x, DType(dtype).numpy))
-    numbers = np.unique(narrow.NUMBERS[dtype])
-    below, above = numbers[np.searchsorted(numbers, x, "right") - 1], numbers[np.searchsorted(numbers, x)]
-    goes_up = (x > (below + above) / 2) | ((x == (below + above) / 2) & (x > 0))
-    return np.where(goes_up & (round_mode == "round"), above, below)
+def groups_of(ends):
+    return [slice(*each) for each in itertools.pairwise([0, *ends])]
 
 
-def in_pairs(scales, axis):
-    scales = np.moveaxis(scales, axis, -1)
-    scales = np.concatenate([scales, np.full((*scales.shape[:-1], scales.shape[-1] % 2), 2.0**-127)], -1)
-    return np.moveaxis(scales.reshape(*scales.shape[:-1], scales.shape[-1] // 2, 2), -2, axis % scales.ndim)
+def grouped_dynamic_block_quant(x, group_list, *, min_scale, row_block_size, col_block_size, dst_type_max, dtypes):
+    shape = *x.shape[:-2], x.shape[-2] // row_block_size + len(group_list), -(-x.shape[-1] // col_block_size)
+    y, scale = np.zeros(x.shape), np.zeros(shape)
+    for number, rows in enumerate(groups_of(group_list)):
+        y[..., rows, :], own = dynamic_block_quant(
+            x[..., rows, :], min_scale, row_block_size, col_block_size, dst_type_max, dtypes
+        )
+        scale[..., rows.start // row_block_size + number :, :][..., : own.shape[-2], :] = own
+    return y, scale
 
 
-def mx_blocks(x, sizes, dtype, round_mode="rint", scale_alg=0, dst_type_max=0, max_low_bound=0):
-    """The elements, and a scale for each block."""
-    (peaks, spread), greatest = block_peaks(x, sizes), LIMITS[dtype][1]
-    if scale_alg:
-        exponents = np.ceil(np.log2(np.maximum(peaks, max_low_bound) / (dst_type_max or greatest)))
-    else:
-        exponents = np.floor(np.log2(peaks)) - np.floor(np.log2(greatest))
-    scales = np.where(exponents <= 127, 2.0 ** np.maximum(exponents, -127), np.nan)
-    return on_grid(saturated(x / spread(scales), dtype), dtype, round_mode), scales
-
-
-def dynamic_mx_quant(x, *, axis, round_mode, blocksize, scale_alg, dst_type_max, max_low_bound, dtypes):
-    y, scales = mx_blocks(x, {axis: blocksize}, dtypes["y"], round_mode, scale_alg, dst_type_max, max_low_bound)
-    return y, in_pairs(scales, axis)
-
-
-MX_DEFAULTS = {"round_mode": "rint", "dst_type": 40, "scale_alg": 0, "dst_type_max": 0.0}
 record(
-    "DynamicMxQuant",
-    reference=dynamic_mx_quant,
-    special="extremes",
-    defaults=MX_DEFAULTS | {"axis": -1, "blocksize": 32, "max_low_bound": 0.0},
+    "GroupedDynamicBlockQuant",
+    reference=grouped_dynamic_block_quant,
+    ulps=2,
+    defaults=BLOCK_DEFAULTS | {"group_list_type": 0, "dst_type_max": 0.0},
+    refusals=[refusal(DataError, group_list=[0, 1, 1]), refusal(AttrError, group_list_type=1)],
+)
+
+record(
+    "QuantMax",
+    reference=lambda x, scale, *, dtypes: (saturated(x * scale[0], dtypes["y"]), np.abs(x).max(initial=0)[None]),
+    ulps=1,
+    defaults={"round_mode": "rint", "dst_type": 35},
+    refusals=[refusal(ShapeError, scale=(2,)), refusal(AttrError, round_mode="round")],
+)
+record(
+    "GroupedQuantMax",
+    reference=lambda x, scale, group_list, *, dtypes: (
+        saturated((x.T * by_row(scale, group_list)).T, dtypes["y"]),
+        np.array([np.abs(x[rows]).max(initial=0) for rows in groups_of(group_list)]),
+    ),
+    ulps=1,
+    defaults={"round_mode": "rint", "dst_type": 35},
+    refusals=[refusal(ShapeError, scale=(2,)), refusal(DataError, group_list=[0, -1, 2, 2])],
+)
+
+
+def scatter(var, indices, updates, *, axis):
+    for n, index in enumerate(indices):
+        entry, start = index if indices.ndim == 2 else (n, index)
+        var.swapaxes(1, axis)[entry, start : start + updates.shape[axis]] = updates.swapaxes(1, axis)[n]
+    return var
+
+
+def quant_update_scatter(var, indices, updates, quant_scales, quant_zero_points, *, axis, reciprocal_scale, dtypes):
+    scaled = updates * quant_scales if reciprocal_scale else updates / quant_scales
+    quantised = saturated(scaled + along(quant_zero_points, updates, -1), dtypes["var"])
+    return scatter(var.astype(float), indices, quantised, axis=axis)
+
+
+record(
+    "Scatter",
+    reference=scatter,
+    defaults={"axis": 0},
     refusals=[
-        refusal(AttrError, blocksize=48),
-        refusal(AttrError, round_mode="floor"),
-        refusal(AttrError, scale_alg=2),
-        refusal(AttrError, max_low_bound=1.0),
+        refusal(DataError, indices=[0, 3]),
+        refusal(DataError, indices=[[0, 0], [2, 0]]),
+        refusal(ShapeError, updates=(2, 4)),
+        refusal(AttrError, axis=0),
+        refusal(AttrError, reduce="add"),
+    ],
+)
+record(
+    "QuantUpdateScatter",
+    reference=quant_update_scatter,
+    ulps=1,
+    magnitude=lambda *inputs: np.abs(along(inputs[-1], inputs[0], -1)),
+    defaults={"axis": -2, "quant_axis": -1, "reciprocal_scale": False, "round_mode": "rint"},
+    refusals=[
+        refusal(DataError, indices=[-1]),
+        refusal(ShapeError, quant_scales=(2,)),
+        refusal(AttrError, quant_axis=0),
     ],
 )

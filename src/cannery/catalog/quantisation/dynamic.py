@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Sample, Sampled, Sampler
-from cannery.catalog.quantisation.groups import draw_ends, spread_over_rows
+from cannery.catalog.quantisation.groups import draw_ends, group_of_rows, spread_over_rows
 from cannery.catalog.quantisation.scaling import (
     QUANTISED,
     dtype_coded,
@@ -60,7 +60,8 @@ def _reduce_smoothed(
         program.reduce(formula, [x], outputs, axes)
         return
     if group_index is not None:
-        smooth = spread_over_rows(program, smooth, group_index, math.prod(x.shape[:-1]), "group_index").reshape(x.shape)
+        groups = group_of_rows(program, group_index, math.prod(x.shape[:-1]), "group_index")
+        smooth = spread_over_rows(program, smooth, groups).reshape(x.shape)
     elif quant_mode == "perchannel":
         smooth = smooth.reshape((smooth.size, 1))
     program.reduce(lambda x, smooth: formula(x * smooth), [x, smooth], outputs, axes)

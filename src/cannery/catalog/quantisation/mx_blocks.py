@@ -8,18 +8,20 @@ import numpy as np
 
 from cannery.authoring.sampling import Sampler
 from cannery.catalog.quantisation.blocking import block_counts, by_blocks
-from cannery.catalog.quantisation.scaling import FLOAT8S, check_round_mode, limits_of, peak_of, saturated
+from cannery.catalog.quantisation.groups import each_group
+from cannery.catalog.quantisation.scaling import FLOAT8S, check_round_mode, dtype_coded, limits_of, peak_of, saturated
 from cannery.kernels.float_formats import FORMATS
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value, maximum, where
 from cannery.kernels.views import View
-from cannery.model.dtypes import DType, as_float32
+from cannery.model.dtypes import Array, DType, as_float32
 from cannery.model.errors import AttrError
 from cannery.model.shapes import UNKNOWN, Shape, cdiv, with_size
 
 FLOAT4S = (DType.float4_e2m1, DType.float4_e1m2)
 MX_ELEMENTS = (*FLOAT8S, *FLOAT4S)
 MX_BLOCK = 32
+MX_PAIR = 2 * MX_BLOCK  # the elements whose scales lie side by side
 _BIAS, _NAN_CODE = 127, 0xFF  # of float8_e8m0
 
 
@@ -79,6 +81,18 @@ class MxScheme:
         return y, where(fits, exponent + _BIAS, _NAN_CODE).astype(DType.uint8)
 
 
+def scheme_of(
+    *_: object, dst_type: int, round_mode: str, scale_alg: int, dst_type_max: float = 0.0, max_low_bound: float = 0.0
+) -> MxScheme:
+    """The scheme that an operator's attributes give. It serves as a `check=` hook too."""
+    return MxScheme(dtype_coded(dst_type, MX_ELEMENTS), round_mode, scale_alg, dst_type_max, max_low_bound)
+
+
+def mx_dtypes(*_: object, dst_type: int) -> tuple[DType, DType]:
+    """The `dtype=` hook for elements and their scales."""
+    return dtype_coded(dst_type, MX_ELEMENTS), DType.float8_e8m0
+
+
 def sample_scheme(sampler: Sampler, dtype: DType) -> dict[str, object]:
     """The attributes that every MX operator has."""
     mode = sampler.choice("rint", "floor", "round") if dtype in FLOAT4S else "rint"
@@ -119,3 +133,20 @@ def quantise_mx(
     by_blocks(program, scheme.quantised, inputs, y, codes, sizes, values)
     if not is_in_pairs:
         store_in_pairs(program, codes, mxscale, axis)
+
+
+def quantise_mx_groups(
+    program: Program,
+    scheme: MxScheme,
+    places: Callable[[Array], list[tuple[slice, slice]]],
+    listed: View,
+    x: View,
+    y: View,
+    mxscale: View,
+) -> None:
+    """Quantise down the columns, with each group of rows starting a new pair of blocks; see `each_group`."""
+
+    def plan(program: Program, x: View, y: View, scales: View) -> None:
+        quantise_mx(program, scheme, [x], y, scales, axis=0)
+
+    each_group(program, plan, places, listed, x, y, mxscale)

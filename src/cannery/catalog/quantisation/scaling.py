@@ -32,6 +32,11 @@ def nearest_mode(dtype: DType) -> str:
     return dtype.layout.round_mode if dtype.is_float else "rint"
 
 
+def check_nearest_mode(mode: str, dtype: DType) -> None:
+    """For an operator that rounds only to nearest, or for hifloat8 also in the mode `hybrid`."""
+    check_round_mode(mode, [nearest_mode(dtype), *["hybrid"] * (dtype is DType.hifloat8)], dtype)
+
+
 def limits_of(dtype: DType) -> tuple[float, float]:
     """The least and the greatest finite number."""
     return integer_limits(dtype) if dtype.is_integer else (-dtype.layout.greatest, dtype.layout.greatest)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cannery.authoring.decorators import operator
 from cannery.authoring.definitions import Choices
 from cannery.authoring.sampling import Drawn, Sample, Sampled, Sampler
-from cannery.catalog.quantisation.groups import draw_ends, spread_over_rows
+from cannery.catalog.quantisation.groups import draw_ends, group_of_rows, spread_over_rows
 from cannery.catalog.quantisation.scaling import (
     BYTE_FLOATS,
     QUANTISED,
@@ -53,7 +53,7 @@ def _map_along(
     program.map(formula, [x, *(along_axis(program, each, x, axis) for each in factors if each is not None)], [y])
 
 
-def _plus(x: Value, offset: Value | None) -> Value:
+def plus(x: Value, offset: Value | None) -> Value:
     return x if offset is None else x + offset.astype(x.dtype)
 
 
@@ -112,7 +112,7 @@ def ascend_quant_v2(
 
     def formula(x: Value, scale: Value, offset: Value | None = None) -> Value:
         scaled = x * scale * scale if sqrt_mode else x * scale
-        return saturated(_plus(scaled, offset), y.dtype, None if round_mode == "round" else round_mode)
+        return saturated(plus(scaled, offset), y.dtype, None if round_mode == "round" else round_mode)
 
     _map_along(program, formula, x, (scale, offset), y, axis)
 
@@ -155,7 +155,7 @@ def quantize(
     def formula(x: Value, scales: Value, zero_points: Value | None = None) -> Value:
         if y.dtype is DType.int32:  # which has more digits than float32
             x = x.widened()
-        return saturated(_plus(x / scales, zero_points), y.dtype)
+        return saturated(plus(x / scales, zero_points), y.dtype)
 
     _map_along(program, formula, x, (scales, zero_points), y, axis)
 
@@ -179,7 +179,7 @@ def ascend_anti_quant_v2(
     """(x + offset) * scale, along the last axis. With sqrt_mode, it is multiplied by scale twice."""
 
     def formula(x: Value, scale: Value, offset: Value | None = None) -> Value:
-        scaled = _plus(x.astype(scale.dtype), offset) * scale
+        scaled = plus(x.astype(scale.dtype), offset) * scale
         return scaled * scale if sqrt_mode else scaled
 
     _map_along(program, formula, x, (scale, offset), y, -1)
@@ -203,6 +203,6 @@ def group_quant(
     program: Program, x: View, scale: View, group_index: View, offset: View | None, y: View, *, dst_type: int = 2
 ) -> None:
     """x * scale + offset, saturated to dst_type. Each group has a row of scale, and ends at its row in group_index."""
-    by_row = spread_over_rows(program, scale, group_index, x.shape[0], "group_index")
+    by_row = spread_over_rows(program, scale, group_of_rows(program, group_index, x.shape[0], "group_index"))
     offsets = [] if offset is None else [offset.reshape(())]
-    program.map(lambda x, scale, offset=None: saturated(_plus(x * scale, offset), y.dtype), [x, by_row, *offsets], [y])
+    program.map(lambda x, scale, offset=None: saturated(plus(x * scale, offset), y.dtype), [x, by_row, *offsets], [y])
