@@ -61,6 +61,12 @@ def add_rms_norm_cast(x1: Tensor, x2: Tensor, gamma: Tensor, *, epsilon: float =
     Runs CANN's AddRmsNormCast and returns y1, y2, rstd, x.
     """
 
+def add_rms_norm_dynamic_mx_quant(x1: Tensor, x2: Tensor, gamma: Tensor, beta: Tensor | None = None, *, epsilon: float = 1e-06, scale_alg: int = 0, round_mode: str = 'rint', dst_type: int = 40, output_rstd: bool = False, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """RmsNormDynamicMxQuant of x = x1 + x2. The sum is normalised before it is rounded to x's dtype.
+
+    Runs CANN's AddRmsNormDynamicMxQuant and returns y, x, mxscale, rstd.
+    """
+
 def add_rms_norm_dynamic_quant(x1: Tensor, x2: Tensor, gamma: Tensor, smooth_scale1: Tensor | None = None, smooth_scale2: Tensor | None = None, beta: Tensor | None = None, *, epsilon: float = 1e-06, output_mask: Sequence[bool] = (), dst_type: int = 2, out: tuple[Tensor, Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """DynamicQuant of AddRmsNorm's y plus beta, for each of two smoothing scales.
 
@@ -90,6 +96,12 @@ def all_gather_matmul_v2(x1: Tensor, x2: Tensor, bias: Tensor | None = None, x1_
     gather_out holds those rows of x1.
 
     Runs CANN's AllGatherMatmulV2 and returns y, gather_out, amax_out.
+    """
+
+def anti_mx_quant(x: Tensor, mxscale: Tensor, *, axis: int = -1, dst_type: int = 27, out: Tensor | None = None) -> Tensor:
+    """Each block of 32 along axis times its scale: the inverse of DynamicMxQuant.
+
+    Runs CANN's AntiMxQuant and returns y.
     """
 
 def apply_adagrad_d(var: Tensor, accum: Tensor, lr: Tensor, grad: Tensor, *, update_slots: bool = True, use_locking: bool = False, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
@@ -400,6 +412,14 @@ def dual_level_quant_batch_matmul(x1: Tensor, x2: Tensor, x1_level0_scale: Tenso
     Runs CANN's DualLevelQuantBatchMatmul and returns y.
     """
 
+def dynamic_block_mx_quant(x: Tensor, *, round_mode: str = 'rint', dst_type: int = 40, scale_alg: int = 0, dst_type_max: float = 0.0, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """DynamicMxQuant with one scale for each square of 32 by 32 elements.
+
+    scale1 repeats the scales for each row, as if the blocks ran along the last axis. scale2 does so for each column.
+
+    Runs CANN's DynamicBlockMxQuant and returns y, scale1, scale2.
+    """
+
 def dynamic_block_quant(x: Tensor, *, min_scale: float = 0.0, round_mode: str = 'rint', dst_type: int = 35, row_block_size: int = 1, col_block_size: int = 128, dst_type_max: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
     """Each block of x, over the scale that takes its greatest magnitude to the greatest of dst_type.
 
@@ -410,6 +430,14 @@ def dynamic_block_quant(x: Tensor, *, min_scale: float = 0.0, round_mode: str = 
     Runs CANN's DynamicBlockQuant and returns y, scale.
     """
 
+def dynamic_dual_level_mx_quant(x: Tensor, smooth_scale: Tensor | None = None, *, round_mode: str = 'rint', level0_block_size: int = 512, level1_block_size: int = 32, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Scales each block of 512 of x * smooth_scale to a greatest magnitude of 6, and takes DynamicMxQuant of that.
+
+    The result of the first level is rounded to x's dtype.
+
+    Runs CANN's DynamicDualLevelMxQuant and returns y, level0_scale, level1_scale.
+    """
+
 def dynamic_mx_quant(x: Tensor, *, axis: int = -1, round_mode: str = 'rint', dst_type: int = 40, blocksize: int = 32, scale_alg: int = 0, dst_type_max: float = 0.0, max_low_bound: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
     """Each block of x along axis, over a power of two that its greatest magnitude decides.
 
@@ -418,6 +446,12 @@ def dynamic_mx_quant(x: Tensor, *, axis: int = -1, round_mode: str = 'rint', dst
     side. A block of zeros has the least scale; one with a nan or an infinity has the scale nan, and elements of 0.
 
     Runs CANN's DynamicMxQuant and returns y, mxscale.
+    """
+
+def dynamic_mx_quant_with_dual_axis(x: Tensor, *, round_mode: str = 'rint', dst_type: int = 40, scale_alg: int = 0, dst_type_max: float = 0.0, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """DynamicMxQuant along the last axis, and also along the one before it.
+
+    Runs CANN's DynamicMxQuantWithDualAxis and returns y1, mxscale1, y2, mxscale2.
     """
 
 def dynamic_quant(x: Tensor, smooth_scales: Tensor | None = None, group_index: Tensor | None = None, *, dst_type: int = 2, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
@@ -529,6 +563,15 @@ def flash_attention_score_grad(query: Tensor, key: Tensor, value: Tensor, dy: Te
     Without pse_shift, dpse is empty.
 
     Runs CANN's FlashAttentionScoreGrad and returns dq, dk, dv, dpse, dq_rope, dk_rope, dsink.
+    """
+
+def flat_quant(x: Tensor, kronecker_p1: Tensor, kronecker_p2: Tensor, group_list: Tensor | None = None, *, clip_ratio: float = 1.0, dst_dtype: int = 29, dst_type_max: float = 0.0, group_list_type: int = 0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """Quantises kronecker_p1 @ x @ kronecker_p2, for each matrix of x. group_list is refused.
+
+    For int4, one scale takes clip_ratio times the greatest magnitude of a matrix to 7. For float4_e2m1 each matrix
+    becomes a row, which is quantised as by DynamicMxQuant: with scale_alg 2 if dst_type_max is not 0.
+
+    Runs CANN's FlatQuant and returns out, quant_scale.
     """
 
 def floor_div(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -697,6 +740,22 @@ def group_topk(token: Tensor, *, k: int = 0, group_num: int = 1, n: int = 1, out
     Overwrites token.
     """
 
+def grouped_dynamic_block_quant(x: Tensor, group_list: Tensor, *, min_scale: float = 0.0, round_mode: str = 'rint', dst_type: int = 35, row_block_size: int = 1, col_block_size: int = 128, group_list_type: int = 0, dst_type_max: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """DynamicBlockQuant of each group of rows. group_list holds the row at which each ends.
+
+    The scales of group g, whose first row is r, start at row r // row_block_size + g. Those between groups are 0.
+
+    Runs CANN's GroupedDynamicBlockQuant and returns y, scale.
+    """
+
+def grouped_dynamic_mx_quant(x: Tensor, group_index: Tensor, *, round_mode: str = 'rint', dst_type: int = 35, blocksize: int = 32, scale_alg: int = 0, dst_type_max: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """DynamicMxQuant down the columns of each group of rows. group_index holds the row at which each ends.
+
+    The scales of group g, whose first row is r, start at row r // 64 + g. Those between groups have the code 0.
+
+    Runs CANN's GroupedDynamicMxQuant and returns y, mxscale.
+    """
+
 def grouped_matmul(x: Sequence[Tensor], weight: Sequence[Tensor], bias: Sequence[Tensor] | None = None, scale: Sequence[Tensor] | None = None, offset: Sequence[Tensor] | None = None, antiquant_scale: Sequence[Tensor] | None = None, antiquant_offset: Sequence[Tensor] | None = None, group_list: Tensor | None = None, per_token_scale: Tensor | None = None, *, split_item: int = 0, dtype: int = 0, transpose_weight: bool = False, transpose_x: bool = False, group_type: int = -1, group_list_type: int = 0, act_type: int = 0, tuning_config: Sequence[int] = (0,), formats: Mapping[str, Any] | None = None, out: list[Tensor] | None = None) -> list[Tensor]:
     """x @ weight + bias for each group, with its own weight and scales.
 
@@ -732,6 +791,12 @@ def grouped_matmul_swiglu_quant_v2(x: Tensor, x_scale: Tensor, group_list: Tenso
     that of float16 or bfloat16, the product is rounded to it. smooth_scale multiplies the result of SwiGlu.
 
     Runs CANN's GroupedMatmulSwigluQuantV2 and returns y, y_scale.
+    """
+
+def grouped_quant_max(x: Tensor, scale: Tensor, group_list: Tensor, *, round_mode: str = 'rint', dst_type: int = 35, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """QuantMax of each group along the first axis. group_list holds the position at which each ends.
+
+    Runs CANN's GroupedQuantMax and returns y, amax.
     """
 
 def hc_post(x: Tensor, residual: Tensor, post: Tensor, comb: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -1289,6 +1354,21 @@ def quant_grouped_matmul_inplace_add(x1: Tensor, x2: Tensor, scale2: Tensor, gro
     Overwrites y.
     """
 
+def quant_max(x: Tensor, scale: Tensor, *, round_mode: str = 'rint', dst_type: int = 35, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """x * scale, saturated to dst_type; also the greatest magnitude in x, which is 0 if x is empty.
+
+    Runs CANN's QuantMax and returns y, amax.
+    """
+
+def quant_update_scatter(var: Tensor, indices: Tensor, updates: Tensor, quant_scales: Tensor, quant_zero_points: Tensor | None = None, *, reduce: str, axis: int = -2, quant_axis: int = -1, reciprocal_scale: bool = False, round_mode: str = 'rint', out: Tensor | None = None) -> Tensor:
+    """Scatter of updates / quant_scales + quant_zero_points, saturated to var's dtype.
+
+    With reciprocal_scale, updates is multiplied by quant_scales.
+
+    Runs CANN's QuantUpdateScatter and returns var.
+    Overwrites var.
+    """
+
 def quantize(x: Tensor, scales: Tensor, zero_points: Tensor | None = None, *, dtype: str, axis: int = 1, out: Tensor | None = None) -> Tensor:
     """x / scales + zero_points, rounded to nearest and saturated; nan gives 0.
 
@@ -1496,6 +1576,14 @@ def rms_norm(x: Tensor, gamma: Tensor, *, epsilon: float = 1e-06, out: tuple[Ten
     Runs CANN's RmsNorm and returns y, rstd.
     """
 
+def rms_norm_dynamic_mx_quant(x: Tensor, gamma: Tensor, beta: Tensor | None = None, *, epsilon: float = 1e-06, scale_alg: int = 0, round_mode: str = 'rint', dst_type: int = 40, output_rstd: bool = False, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """DynamicMxQuant of RmsNorm(x) + beta, which is first rounded to x's dtype.
+
+    rstd is always written here, but CANN promises it only with output_rstd.
+
+    Runs CANN's RmsNormDynamicMxQuant and returns y, mxscale, rstd.
+    """
+
 def rms_norm_grad(dy: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
     """The gradients of RmsNorm with respect to x and gamma.
 
@@ -1554,6 +1642,15 @@ def rsqrt_grad(y: Tensor, dy: Tensor, *, out: Tensor | None = None) -> Tensor:
     toward zero, and saturates. A complex y is not conjugated.
 
     Runs CANN's RsqrtGrad and returns z.
+    """
+
+def scatter(var: Tensor, indices: Tensor, updates: Tensor, *, reduce: str, axis: int = 0, out: Tensor | None = None) -> Tensor:
+    """Writes updates[i] into var[i], from position indices[i] along axis, which cannot be the first.
+
+    If indices holds pairs, each gives the entry of var and then the position. Where stretches overlap, the last wins.
+
+    Runs CANN's Scatter and returns var.
+    Overwrites var.
     """
 
 def scatter_nd_update(var: Tensor, indices: Tensor, updates: Tensor, *, use_locking: bool = False, out: Tensor | None = None) -> Tensor:

@@ -40,7 +40,12 @@ def test_compiling_changes_neither_results_nor_gradients(name):
 
 
 def contents(tensors):
-    return [(each.dtype, each.shape, each.detach().flatten().clone().view(torch.uint8).tolist()) for each in tensors]
+    """torch cannot copy int4, so a tensor of single bytes is viewed first."""
+    flat = [each.detach().flatten().view(torch.uint8 if each.itemsize == 1 else each.dtype) for each in tensors]
+    return [
+        (each.dtype, each.shape, own.clone().view(torch.uint8).tolist())
+        for each, own in zip(tensors, flat, strict=True)
+    ]
 
 
 def check_routes(name, column, shape, seed):

@@ -95,8 +95,8 @@ def sample(name, seed, stretch=1):
     column = OPERATORS[name].columns()[0]
     if name == "Range":  # with floats, the length is no arithmetic on sizes
         column = next(each for each in OPERATORS[name].columns() if each.outputs["y"][0] == "int64")
-    *leading, last = SHAPES[(seed or 0) % len(SHAPES)]
-    shape = (*leading, last * stretch)
+    *leading, rows, columns = SHAPES[(seed or 0) % len(SHAPES)]
+    shape = (*leading, rows * stretch, columns * stretch)
     call = torch_call(name, column, shape, seed, needs_gradients=cannery.torch.is_differentiable(name))
     return torch_call(name, column, shape, seed) if has_blocked_matrix(name, call) else call
 
@@ -109,7 +109,7 @@ def sample(name, seed, stretch=1):
     ],
 )
 def test_guards_hold_for_every_size_that_is_accepted(name, seed):
-    stretches = (1, 64)  # a short row may be one block, and sizes of 1 are not compared
+    stretches = (1, 64)  # a short axis may be one block, and sizes of 1 are not compared
     assert any(check_other_sizes(sample(name, seed, each), np.random.default_rng(seed or 0)) for each in stretches)
 
 

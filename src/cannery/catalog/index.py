@@ -43,10 +43,10 @@ FAMILIES = {
         TileD TransData Transpose TransposeD Unpack Unsqueeze ZerosLike
     """,
     "norms": """
-        AddLayerNorm AddRmsNorm AddRmsNormCast AddRmsNormDynamicQuant AddRmsNormQuant BNInferenceD BNTrainingReduce
-        BNTrainingReduceGrad BNTrainingUpdate BNTrainingUpdateGrad BNTrainingUpdateV3 GemmaRmsNorm LayerNorm
-        LayerNormBetaGammaBackpropV2 LayerNormV3 LayerNormXBackpropV2 LayerNormXBackpropV3 RmsNorm RmsNormGrad
-        RmsNormQuantV3
+        AddLayerNorm AddRmsNorm AddRmsNormCast AddRmsNormDynamicMxQuant AddRmsNormDynamicQuant AddRmsNormQuant
+        BNInferenceD BNTrainingReduce BNTrainingReduceGrad BNTrainingUpdate BNTrainingUpdateGrad BNTrainingUpdateV3
+        GemmaRmsNorm LayerNorm LayerNormBetaGammaBackpropV2 LayerNormV3 LayerNormXBackpropV2 LayerNormXBackpropV3
+        RmsNorm RmsNormDynamicMxQuant RmsNormGrad RmsNormQuantV3
     """,
     "optimisers": """
         ApplyAdagradD ApplyAdamD ApplyGradientDescent AssignAdd
@@ -58,7 +58,9 @@ FAMILIES = {
         AddLora BatchMatMulV3 Conv2DBackpropFilterD Conv2DBackpropInputD FusedMatMul GemmV3 MatMul MatMulV2 MatMulV3
     """,
     "quantisation": """
-        AscendAntiQuantV2 AscendQuantV2 DynamicBlockQuant DynamicMxQuant DynamicQuant DynamicQuantV2 GroupQuant Quantize
+        AntiMxQuant AscendAntiQuantV2 AscendQuantV2 DynamicBlockMxQuant DynamicBlockQuant DynamicDualLevelMxQuant
+        DynamicMxQuant DynamicMxQuantWithDualAxis DynamicQuant DynamicQuantV2 FlatQuant GroupQuant
+        GroupedDynamicBlockQuant GroupedDynamicMxQuant GroupedQuantMax QuantMax QuantUpdateScatter Quantize Scatter
     """,
     "quantised_products": """
         ConvertWeightToINT4Pack DualLevelQuantBatchMatmul QuantBatchMatmulInplaceAdd QuantBatchMatmulV3

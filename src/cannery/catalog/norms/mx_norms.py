@@ -4,7 +4,6 @@ from cannery.authoring.decorators import operator
 from cannery.authoring.definitions import Choices
 from cannery.authoring.sampling import Sample, Sampler
 from cannery.catalog.norms.layer_norms import EPSILONS
-from cannery.catalog.norms.rms_norms import rms_normalised
 from cannery.catalog.quantisation.mx_blocks import (
     MX_ELEMENTS,
     MxScheme,
@@ -13,6 +12,7 @@ from cannery.catalog.quantisation.mx_blocks import (
     sample_scheme,
     scheme_of,
 )
+from cannery.kernels.primitives import mean_of, rsqrt
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value
 from cannery.kernels.views import View
@@ -31,7 +31,8 @@ def _sample(sampler: Sampler) -> Sample:
 
 
 def _normalised(x: Value, epsilon: Value, gamma: Value, beta: Value | None = None) -> tuple[Value, Value]:
-    y, rstd = rms_normalised(x, gamma, epsilon)
+    rstd = rsqrt((mean_of(x * x) + epsilon).widened()).astype(x.dtype)  # once a row, so it can afford one rounding
+    y = x * rstd * gamma
     return y if beta is None else y + beta, rstd
 
 
