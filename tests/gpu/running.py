@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 import cannery
+from cannery.kernels.gpu.launch import torch_dtype
 from cannery.model.dtypes import as_dtype
 from cannery.runtime.structure import map_ports
-from tests.support import COMPLEX32
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 THOROUGH = os.environ.get("CANNERY_TEST_GPU") == "all"  # as `make test-gpu` sets it
@@ -34,7 +34,7 @@ def reaches_the_gpu(name):
 
 def to_device(array):
     data = torch.tensor(np.array(array, order="C").reshape(-1).view(np.uint8), device=DEVICE)
-    dtype = getattr(torch, "complex32" if array.dtype == COMPLEX32 else array.dtype.name)
+    dtype = torch_dtype(as_dtype(array.dtype))
     return data.view(dtype).reshape(array.shape) if array.size else data.new_empty(array.shape, dtype=dtype)
 
 
@@ -43,7 +43,7 @@ def to_host(tensor):
     dtype = as_dtype(tensor.dtype).numpy
     if not tensor.numel():
         return np.empty(tensor.shape, dtype)
-    return tensor.detach().flatten().clone().view(torch.uint8).cpu().numpy().view(dtype).reshape(tensor.shape)
+    return tensor.detach()[..., None].view(torch.uint8).contiguous().cpu().numpy().view(dtype).reshape(tensor.shape)
 
 
 def run_on_device(op, inputs, attrs=None, *, wrap=to_device, **options):

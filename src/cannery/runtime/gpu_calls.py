@@ -62,6 +62,8 @@ class GpuLauncher(Launcher):
         return torch_tensors.footprint(tensor)
 
     def copy(self, source: Tensor, target: Tensor) -> None:
+        if target.dtype is source.dtype and target.itemsize == 1:  # torch cannot copy int4 and the like
+            source, target = source.view(torch.uint8), target.view(torch.uint8)
         target.copy_(source)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from cannery import CanneryError, DType, TensorSpec, ops
+from cannery import DType, TensorSpec, ops
 from cannery.kernels.gpu.program import GpuProgram
 from cannery.model.dtypes import as_dtype
 from cannery.primitives import round_to
@@ -35,6 +35,7 @@ def test_every_8_bit_float_is_read_and_written(dtype):
     assert_same(stored.cpu().float().numpy(), codes.float().numpy())
 
 
-def test_a_dtype_that_torch_lacks_is_refused():
-    with pytest.raises(CanneryError, match="hifloat8"):
-        ops.cast(to_device(np.ones(3, "float32")), dst_type=DType.hifloat8.code)
+def test_a_dtype_that_torch_cannot_copy_reaches_a_strided_out():
+    codes = torch.zeros(6, dtype=torch.uint8, device=DEVICE)
+    ops.cast(to_device(np.int32([1, -2, 7])), dst_type=DType.int4.code, out=codes.view(torch.int4)[::2])
+    assert codes.tolist() == [1, 0, 14, 0, 7, 0]
