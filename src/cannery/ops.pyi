@@ -1186,7 +1186,8 @@ def moe_init_routing_v3(x: Tensor, expert_idx: Tensor, scale: Tensor | None = No
     totals, 1 for counts, and 2 for a table of the experts that have pairs, with their counts.
 
     With quant_mode -1, scale holds a number for each token, which travels with it. 0 rounds x * scale + offset to
-    int8. 1 is DynamicQuant of x * scale, which has one row, or one for each active expert.
+    int8. 1 is DynamicQuant of x * scale, which has one row, or one for each active expert. 13, from a later release
+    of CANN, is the same in int4.
 
     Runs CANN's MoeInitRoutingV3 and returns expanded_x, expanded_row_idx, expert_tokens_count_or_cumsum, expanded_scale.
     """

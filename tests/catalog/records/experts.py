@@ -191,8 +191,8 @@ def quantised(rows, scale, offset, quant_mode):
     if quant_mode == 0:
         return np.clip(rows * scale + offset, -128, 127), np.zeros(len(rows))
     rows = rows if scale is None else rows * scale
-    peak = abs(rows).max(1, keepdims=True, initial=0)
-    return np.where(peak == 0, 0, rows / peak * 127), peak[:, 0] / 127
+    peak, greatest = abs(rows).max(1, keepdims=True, initial=0), 7 if quant_mode == 13 else 127
+    return np.where(peak == 0, 0, rows / peak * greatest), peak[:, 0] / greatest
 
 
 def route(x, expert_idx, scale, offset, experts, active_num, capacity, quant_mode):

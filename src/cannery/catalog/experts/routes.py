@@ -136,7 +136,7 @@ def expand(
         steps = program.temporary(x.shape, expanded_x.dtype)
         program.map(lambda x, scale, offset: saturated(x * scale + offset, steps.dtype), [x, *factors], [steps])
         x, scale = steps, None
-    elif quant_mode == DYNAMIC:
+    elif quant_mode != UNQUANTISED:
         x, scale = _quantised_rows(program, routes, x, scale, expanded_x.dtype)
     routes.send(program, x, expanded_x)
     if expanded_scale is not None and scale is not None:

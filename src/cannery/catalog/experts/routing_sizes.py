@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cannery.authoring.sampling import Drawn, Sampled, Sampler
-from cannery.catalog.experts.routes import DYNAMIC, STATIC, UNQUANTISED
+from cannery.catalog.experts.routes import STATIC, UNQUANTISED
 from cannery.catalog.experts.sizes import at_most, check_from, length_of, matrix_shape, times
 from cannery.kernels.randomness import Randomness
 from cannery.model.dtypes import Array
@@ -61,7 +61,7 @@ def sample_scales(sampler: Sampler, mode: int, experts: int) -> tuple[Sampled | 
     tokens, width = sampler.with_rank(2, 2)
     if mode == STATIC:
         return Drawn((1,), 10, 40), Drawn((1,), -4, 4)
-    shape = (sampler.choice(experts, 1), width) if mode == DYNAMIC else (tokens,)
+    shape = (tokens,) if mode == UNQUANTISED else (sampler.choice(experts, 1), width)
     return sampler.choice(None, Drawn(shape, 0.5, 2)), None
 
 

@@ -26,6 +26,8 @@ from cannery.model.shapes import Shape
 from cannery.model.tensor_spec import TensorSpec
 
 _RUNNING_COUNTS, _COUNTS, _KEYS_AND_COUNTS = range(3)
+DYNAMIC_INT4 = 13
+_QUANTISED = {STATIC: DType.int8, DYNAMIC: DType.int8, DYNAMIC_INT4: DType.int4}
 
 
 def _active_experts(expert_num: int, active_expert_range: Sequence[int]) -> tuple[int, int]:
@@ -60,6 +62,7 @@ def _shapes(
 def _sample(sampler: Sampler) -> Sample:
     tokens, width, experts, slots = sample_sizes(sampler)
     mode = UNQUANTISED if sampler.dtypes["x"] is sampler.dtypes["expanded_x"] else sampler.choice(DYNAMIC, STATIC)
+    mode = DYNAMIC_INT4 if sampler.dtypes["expanded_x"] is DType.int4 else mode
     attrs = sample_capacity(sampler, tokens) | {"expert_num": experts, "quant_mode": mode}
     attrs |= {"expert_tokens_num_flag": True, "expert_tokens_num_type": _COUNTS}
     first, stop = 0, experts
@@ -81,9 +84,14 @@ def _list_busy_experts(first: int, counts: Array, table: Array) -> None:
     "MoeInitRoutingV3",
     "x: T[t, h], expert_idx: int32[t, k], scale?: float32, offset?: float32"
     " -> expanded_x: T, expanded_row_idx: int32, expert_tokens_count_or_cumsum: int64, expanded_scale: float32",
-    [*SINGLES, DType.int8, {"T": SINGLES, "expanded_x": DType.int8}],
+    [
+        *SINGLES,
+        DType.int8,
+        {"T": SINGLES, "expanded_x": DType.int8},
+        {"T": ("float32", "bfloat16"), "expanded_x": "int4"},
+    ],
     shape=_shapes,
-    dtype=lambda x, *_, quant_mode: (x.dtype if quant_mode == UNQUANTISED else "int8", "int32", "int64", "float32"),
+    dtype=lambda x, *_, quant_mode: (_QUANTISED.get(int(quant_mode), x.dtype), "int32", "int64", "float32"),
     sample=_sample,
     make_valid=keep_below,
 )
@@ -104,7 +112,7 @@ def moe_init_routing_v3(
     drop_pad_mode: Literal[0, 1] = 0,
     expert_tokens_num_type: Literal[0, 1, 2] = 0,
     expert_tokens_num_flag: bool = False,
-    quant_mode: Literal[-1, 0, 1] = -1,
+    quant_mode: Literal[-1, 0, 1, 13] = -1,
     active_expert_range: Sequence[int] = (),
     row_idx_type: Literal[0, 1] = 0,
 ) -> None:
@@ -114,7 +122,8 @@ def moe_init_routing_v3(
     totals, 1 for counts, and 2 for a table of the experts that have pairs, with their counts.
 
     With quant_mode -1, scale holds a number for each token, which travels with it. 0 rounds x * scale + offset to
-    int8. 1 is DynamicQuant of x * scale, which has one row, or one for each active expert.
+    int8. 1 is DynamicQuant of x * scale, which has one row, or one for each active expert. 13, from a later release
+    of CANN, is the same in int4.
     """
     first, stop = _active_experts(expert_num, active_expert_range)
     is_table = expert_tokens_num_type == _KEYS_AND_COUNTS

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cannery.model.dtypes import DType
-from cannery.model.errors import AttrError, DTypeError
+from cannery.model.errors import AttrError
 from cannery.torch.npu.adapting import A2_AND_LATER, ONLY_950, OPS, NotServedError, function, require_soc, soc
 from cannery.torch.npu.narrow import dtype_of, packed
 
@@ -43,6 +43,9 @@ def npu_moe_init_routing_v2(
         require_soc(ONLY_950, f"quant_mode {quant_mode}")
         if offset is not None or attrs["drop_pad_mode"]:
             raise AttrError(f"quant_mode is {quant_mode}, which has no offset and no drop_pad_mode")
+        if quant_mode == _INT4:
+            rows, *others = OPS.moe_init_routing_v3(x, expert_idx, scale, quant_mode=quant_mode, **attrs)
+            return packed(rows, torch.uint8), *others
         (x, scale), quant_mode = _quantised(x, scale, quant_mode), _UNQUANTISED
     elif quant_mode == _DYNAMIC and x.shape[:1] == (0,):
         scale = None  # torch_npu does not look at it then
@@ -62,12 +65,6 @@ def npu_moe_init_routing_v2(
 
 def _quantised(x: Tensor, scale: Tensor | None, mode: int) -> tuple[Tensor, Tensor | None]:
     """The tokens' bytes, and their scales."""
-    if mode == _INT4:
-        if x.dtype is torch.float16:
-            raise DTypeError("x is float16, but with quant_mode 13 it must be float32 or bfloat16")
-        smoothed = [x] if scale is None else [x.float(), scale.squeeze(0)]
-        y, scales = OPS.dynamic_quant(*smoothed, dst_type=DType.int4.code)
-        return packed(y, torch.uint8), scales
     if mode not in (*_MXFP8, _MXFP4, _HIFLOAT8_CAST, _HIFLOAT8_DYNAMIC):
         raise NotServedError(f"quant_mode is {mode}, which the stand-in does not serve")
     if scale is not None:
