@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import NoReturn, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -16,6 +17,7 @@ from cannery.torch.deep_ep import checks
 from cannery.torch.deep_ep.routes import Route
 from cannery.torch.deep_ep.tuning import Config, EventOverlap
 from cannery.torch.distributed import TorchRanks, register_group
+from cannery.torch.npu.device.memory import block_of, on_device, on_host, place_at
 
 Method = TypeVar("Method", bound=Callable[..., object])
 
@@ -24,7 +26,33 @@ _DISAGREEMENTS = {"num_experts": ShapeError, "hidden": ShapeError, "top_k": Shap
 
 def _untraced(method: Method) -> Method:
     """Sizes here depend on the data, and kernels take addresses, so torch.compile must call it as it is."""
-    return cast(Method, _disable_dynamo(method))  # torch.compiler.disable would import the compiler at start-up
+    return cast(Method, _disable_dynamo(_also_on_npu(method)))  # `disable` would import the compiler
+
+
+def _also_on_npu(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Tensors of the stand-in's device go in as CPU tensors over the same memory, and results come back so."""
+
+    @functools.wraps(method)
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        tensors = [each for each in (*arguments, *keywords.values()) if isinstance(each, Tensor)]
+        if {each.device.type for each in tensors} != {"npu"} or len({each.device for each in tensors}) > 1:
+            return method(*arguments, **keywords)  # which refuses a mixture on every rank
+        hosts = {id(each): on_host(each, block_of(each.untyped_storage())).detach() for each in tensors}
+        originals = {id(hosts[id(each)].requires_grad_(each.requires_grad)): each for each in tensors}
+
+        def returned(result: Any) -> Any:
+            if isinstance(result, Handle):
+                handle = Handle(map(returned, result))
+                handle.route = result.route
+                return handle
+            if id(result) in originals or not isinstance(result, Tensor):
+                return originals.get(id(result), result)
+            return on_device(result, place_at(tensors[0].device.index))
+
+        given = {name: hosts.get(id(each), each) for name, each in keywords.items()}
+        return tuple(map(returned, method(*(hosts.get(id(each), each) for each in arguments), **given)))
+
+    return run
 
 
 def _unsupported(name: str) -> Callable[..., NoReturn]:
@@ -94,6 +122,9 @@ class Buffer:
     def capture() -> EventOverlap:
         """An event to pass as `previous_event`."""
         return EventOverlap()
+
+    def clean_low_latency_buffer(self, num_max_dispatch_tokens_per_rank: int, hidden: int, num_experts: int) -> None:
+        """Callers make this call between the two modes. Nothing is kept between calls, so all is clean already."""
 
     @_untraced
     def get_dispatch_layout(

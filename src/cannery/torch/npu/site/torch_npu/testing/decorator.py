@@ -24,7 +24,7 @@ def instantiate_tests(cls: type) -> type:
     """A marked test becomes several. Each gets its choices in the parameters whose names hold "dtype" or "format"."""
     for name, test in [*vars(cls).items()]:
         if kinds := [kind for kind in ("dtype", "format") if hasattr(test, f"{kind}s")]:
-            parameters = inspect.getfullargspec(test).args
+            parameters = inspect.signature(test).parameters
             names = [next(each for each in parameters if kind in each) for kind in kinds]
             for choices in itertools.product(*(getattr(test, f"{kind}s") for kind in kinds)):
                 given = dict(zip(names, choices, strict=True)) | ({"device": "npu"} if "device" in parameters else {})

@@ -24,6 +24,8 @@ def run_tests() -> None:
 
 def _is_mostly_close(x: Any, y: Any, tolerance: float, floor: float) -> bool:
     """All but a share `tolerance` of the elements must be within it, either all absolutely or all relatively."""
+    if not x.ndim and np.isnan(x):  # the real one cannot compare a lone nan
+        return False
     with np.errstate(all="ignore"):
         distance = np.where(np.isnan(x), 0, np.abs(y - x)).astype(x.dtype)
         relative = distance / (np.maximum(np.abs(x), np.abs(y)) + floor)

@@ -1,0 +1,66 @@
+"""A program for torchrun, written as for real devices. It never imports torch_npu."""
+
+import os
+
+import torch
+import torch.distributed as dist
+
+from cannery.torch.deep_ep import Buffer
+
+rank = int(os.environ["LOCAL_RANK"])
+torch.npu.set_device(rank)
+dist.init_process_group("hccl")
+
+
+def own(*values):
+    return torch.tensor(values, dtype=torch.float32, device="npu") + 10 * rank
+
+
+def check(tensor, *values):
+    assert (tensor.device, tensor.tolist()) == (torch.device("npu", rank), [*values]), tensor
+
+
+dist.all_reduce(total := own(1, 2), async_op=True).wait()
+check(total, 12, 14)
+dist.all_reduce(mean := own(1), dist.ReduceOp.AVG)
+check(mean, 6)
+dist.broadcast(first := own(3), 0)
+check(first, 3)
+dist.all_gather_into_tensor(gathered := torch.empty(2).npu(), own(1))
+check(gathered, 1, 11)
+dist.all_gather(pieces := [own(0), own(0)], own(2))
+check(torch.cat(pieces), 2, 12)
+dist.reduce_scatter_tensor(share := own(0), own(1, 2))
+check(share, 12 + 2 * rank)
+dist.all_to_all_single(swapped := own(0, 0), own(1, 2))
+check(swapped, 1 + rank, 11 + rank)
+(dist.recv if rank else dist.send)(message := own(7), 1 - rank)
+check(message, 7)
+dist.all_gather_object(names := [None, None], f"rank {rank}")
+assert names == ["rank 0", "rank 1"]
+dist.barrier()
+try:
+    dist.all_reduce(torch.ones(1))
+    raise AssertionError("a tensor that was left on the CPU went through")
+except RuntimeError as error:
+    refusal = str(error)
+assert "device type cpu" in refusal
+
+pair = dist.new_group([0, 1], backend="hccl")
+name = pair._get_backend(torch.device("npu")).get_hccl_comm_name(rank)
+check(torch.ops.cannery.hcom_all_reduce(own(1), reduction="sum", group=name), 12)
+
+layer = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1, bias=False).npu(), device_ids=[rank])
+layer(own(2)).sum().backward()
+check(layer.module.weight.grad[0], 7)
+
+buffer, ids, weights = Buffer(dist.group.WORLD), torch.tensor([[0, 1]]).npu(), torch.tensor([[1.0, 0.5]]).npu()
+buffer.clean_low_latency_buffer(8, 1, 2)
+per_rank, _, per_expert, in_rank, _ = buffer.get_dispatch_layout(ids, 2)
+rows, _, _, _, handle, _ = buffer.dispatch(own(2)[None], None, per_rank, None, in_rank, per_expert, ids, weights)
+check(rows.flatten(), 2, 12)
+check(handle[3], 0, 0, rank, 1, 0, rank)
+check(buffer.combine(rows * (rank + 1), handle)[0][0], (2 + 10 * rank) * 2)
+
+dist.destroy_process_group()
+print(f"rank {rank} is done")
