@@ -95,6 +95,11 @@ class Training:
         self.channels = self.query.shape[3]
         key_heads = given["key"].shape[2] // self.channels if "H" in layout else None
         self.key, self.value = (to_bnsd(given[port], layout, key_heads) for port in ("key", "value"))
+        if given["dq"] is not None:
+            self.query, self.key, self.value = (
+                x * given[port].repeat(block, 2)[:, :, : x.shape[2]]
+                for x, port, block in ((self.query, "dq", 128), (self.key, "dk", 256), (self.value, "dv", 256))
+            )
         if given["key_rope"] is not None:
             self.query = np.concatenate([self.query, to_bnsd(given["query_rope"], layout, head_num)], 3)
             self.key = np.concatenate([self.key, to_bnsd(given["key_rope"], layout, key_heads)], 3)
@@ -260,7 +265,7 @@ TRAINING_REFUSALS = [
 ]
 record(
     "FlashAttentionScore",
-    **by_port(forward, f"query key value pse drop_mask _ atten_mask {LISTS} _ _ _ query_rope key_rope sink"),
+    **by_port(forward, f"query key value pse drop_mask _ atten_mask {LISTS} dq dk dv query_rope key_rope sink"),
     defaults=TRAINING_DEFAULTS | {"softmax_out_layout": ""},
     refusals=TRAINING_REFUSALS,
 )

@@ -10,12 +10,13 @@ from cannery.authoring.signatures import Signature
 from cannery.catalog.attention import training_samples
 from cannery.catalog.attention.core import Gradients, Statistics, attend, attend_backward
 from cannery.catalog.attention.sparsity import refuse_given
-from cannery.catalog.attention.training_calls import ATTRS, COPIES, TrainingCall
+from cannery.catalog.attention.training_calls import ATTRS, COPIES, FLOAT8, TrainingCall
 from cannery.kernels.program import Program
 from cannery.kernels.views import View
 from cannery.model.dtypes import SINGLES, DType
 from cannery.model.errors import ShapeError
 from cannery.model.shapes import Shape, common_shape, is_known
+from cannery.model.tensor_spec import TensorSpec
 
 _MASKS = "drop_mask?: uint8, padding_mask?: T, atten_mask?: M"
 _LISTS = ", ".join(
@@ -24,7 +25,7 @@ _LISTS = ", ".join(
 _SCALES = "d_scale_q?: float32, d_scale_k?: float32, d_scale_v?: float32"
 _LAST = "query_rope?: T, key_rope?: T, sink?: float32"
 _FORWARD = (
-    f"query: T, key: T, value: T, real_shift?: P, {_MASKS}, {_LISTS}, {_SCALES}, {_LAST}"
+    f"query: X, key: X, value: X, real_shift?: P, {_MASKS}, {_LISTS}, {_SCALES}, {_LAST}"
     " -> softmax_max: float32, softmax_sum: float32, softmax_out: T, attention_out: T"
 )
 _BACKWARD = (
@@ -33,8 +34,9 @@ _BACKWARD = (
     " -> dq: T, dk: T, dv: T, dpse: D, dq_rope?: T, dk_rope?: T, dsink?: float32"
 )
 _DTYPES: list[Choices] = [
-    {"T": dtype, "P": (dtype, "float32"), "D": dtype, "M": ("uint8", "bool")} for dtype in SINGLES
+    {"X": dtype, "T": dtype, "P": (dtype, "float32"), "D": dtype, "M": ("uint8", "bool")} for dtype in SINGLES
 ]
+_OUT_DTYPES = (DType.float16, DType.bfloat16)  # by out_dtype, for inputs of float8
 _FORWARD_PORTS, _BACKWARD_PORTS = (
     [port.name for port in Signature.parse(each).inputs] for each in (_FORWARD, _BACKWARD)
 )
@@ -49,12 +51,18 @@ def _forward_shapes(*specs: Any, **attrs: Any) -> list[Shape]:
     return [call.statistic_shape, call.statistic_shape, (0, 0, 0, 0), call.out_shape]
 
 
+def _forward_dtypes(query: TensorSpec, *_: Any, out_dtype: int) -> list[DType]:
+    dtype = _OUT_DTYPES[out_dtype] if query.dtype in FLOAT8 else query.dtype
+    return [DType.float32, DType.float32, dtype, dtype]
+
+
 @operator(
     "FlashAttentionScore",
     _FORWARD,
-    _DTYPES,
+    [*_DTYPES, *({"X": FLOAT8, "M": "bool"} | dict.fromkeys("TP", dtype) for dtype in _OUT_DTYPES)],
     ATTRS | {"softmax_out_layout": ""},
     shape=_forward_shapes,
+    dtype=_forward_dtypes,
     sample=training_samples.sample_forward,
     make_valid=training_samples.valid_inputs(_FORWARD_PORTS),
 )

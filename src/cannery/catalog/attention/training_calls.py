@@ -11,13 +11,16 @@ from cannery.catalog.attention.core import NO_LIMIT, Attention, Cache, Sequences
 from cannery.catalog.attention.layouts import Sizes, by_heads, check_groups, common_sizes, quotient, sizes_of
 from cannery.catalog.attention.sparsity import ALL_TOKENS, COMPRESSED, check_choice, listed, refuse_given
 from cannery.kernels.program import Program
+from cannery.kernels.values import Value
 from cannery.kernels.views import View
-from cannery.model.dtypes import Array
+from cannery.model.dtypes import Array, DType
 from cannery.model.errors import AttrError, DataError, ShapeError
-from cannery.model.shapes import UNKNOWN, UNKNOWN_RANK, Shape, common_shape, holds, surely, with_rank
+from cannery.model.shapes import UNKNOWN, UNKNOWN_RANK, Shape, cdiv, common_shape, holds, surely, with_rank
 
 LAYOUTS = ("BNSD", "BSH", "SBH", "BSND", "TND")
 COPIES = 8  # of each statistic, which fill a device's smallest block
+FLOAT8 = (DType.float8_e4m3fn, DType.float8_e5m2)
+BLOCK_SCALES = {"query": ("d_scale_q", 128), "key": ("d_scale_k", 256), "value": ("d_scale_v", 256)}
 ATTRS = {
     "scale_value": 1.0,
     "keep_prob": 1.0,
@@ -44,9 +47,7 @@ class TrainingCall:
         self.is_packed, self.has_slopes = self.layout == "TND", attrs["pse_type"] in (SLOPES, SLOPES_OF_ROOTS)
         self._check_attrs(statistics_layout)
         self._by_tokens = attrs[statistics_layout] == "same_as_input"
-        refuse_given(
-            "is not implemented", **{port: ports[port] for port in ports if port.startswith(("d_scale", "padding"))}
-        )
+        refuse_given("no device takes it", padding_mask=ports["padding_mask"])
         self.query = self._sizes("query", self.heads, "head_num")
         key_shape = with_rank("key", ports["key"].shape, len(self.layout), self.layout)
         if "H" in self.layout:
@@ -57,6 +58,7 @@ class TrainingCall:
         self.key, self.value = self._sizes("key", key_heads, "its shape"), self._sizes("value", key_heads, "key")
         common_sizes("batch channels", query=self.query, key=self.key)
         common_sizes("batch tokens", key=self.key, value=self.value)
+        self._check_scales()
         self._check_ropes()
         self._check_biases()
         self._check_mask()
@@ -78,6 +80,17 @@ class TrainingCall:
             raise AttrError(f"keep_prob is {attrs['keep_prob']}, but must be above 0 and at most 1")
         if attrs["keep_prob"] < 1 and self.ports["drop_mask"] is None:
             raise AttrError("keep_prob is below 1, so drop_mask must be given; StatelessDropOutGenMask makes one")
+
+    def _check_scales(self) -> None:
+        if self.ports["query"].dtype not in FLOAT8 or self.is_packed:
+            scales = {port: spec for port, spec in self.ports.items() if port.startswith("d_scale")}
+            refuse_given("is implemented only for FlashAttentionScore on float8, outside TND", **scales)
+        for port, (name, block) in BLOCK_SCALES.items() if self.ports["query"].dtype in FLOAT8 else ():
+            if self.ports[name] is None:
+                raise ShapeError(f"{name} is missing, but {port} is float8")
+            batch, heads, tokens, _ = self.query if port == "query" else self.key
+            wanted = (batch, heads, UNKNOWN if tokens == UNKNOWN else cdiv(tokens, block), 1)
+            common_shape(**{name: self.ports[name].shape, f"the blocks of {block} tokens of {port}": wanted})
 
     def _check_ropes(self) -> None:
         if self.ports["query_rope"] is None or self.ports["key_rope"] is None:
@@ -172,12 +185,25 @@ class TrainingCall:
     def slopes_of(self, pse: View) -> View:
         return pse.broadcast_to((1, *pse.shape)[-2:])
 
+    def _dequantised(self, program: Program, port: str) -> View:
+        """Query, key or value by heads. One of float8 is multiplied by the scale of each block of its tokens."""
+        view, (name, block) = self.by_heads(self.ports[port], of_keys=port != "query"), BLOCK_SCALES[port]
+        if self.ports[name] is None:
+            return view
+        blocks = program.constant(np.arange(view.shape[2]) // block, DType.int64)
+        program.gather(self.ports[name], blocks, scales := program.temporary((*view.shape[:3], 1), DType.float32), 2)
+        program.map(
+            Value.__mul__, [view, scales], [wide := program.temporary(view.shape, program.computed(view.dtype))]
+        )
+        return wide
+
     def attention(self, program: Program) -> Attention:
         ports, attrs = self.ports, self.attrs
         mask, pse, rope, kept = ports["atten_mask"], ports[self.pse], ports["key_rope"], ports["drop_mask"]
         return Attention(
-            self.by_heads(ports["query"]),
-            *(Cache(self.by_heads(ports[port], of_keys=True)) for port in ("key", "value")),
+            query=self._dequantised(program, "query"),
+            key=Cache(self._dequantised(program, "key")),
+            value=Cache(self._dequantised(program, "value")),
             sequences=self._with_sparsity(self._sequences()),
             scale=attrs["scale_value"],
             query_rope=rope and self.by_heads(ports["query_rope"]),

@@ -6,9 +6,9 @@ from typing import Any
 from cannery.authoring.sampling import Drawn, Fixed, Sample, Sampler
 from cannery.catalog.attention import samples, sparsity
 from cannery.catalog.attention.samples import is_drawn, moderate
-from cannery.catalog.attention.training_calls import COPIES, LAYOUTS, SLOPES
+from cannery.catalog.attention.training_calls import BLOCK_SCALES, COPIES, FLOAT8, LAYOUTS, SLOPES
 from cannery.kernels.randomness import Randomness
-from cannery.model.dtypes import Array
+from cannery.model.dtypes import Array, DType
 from cannery.model.registry import Hook, find_operator
 from cannery.model.shapes import cdiv
 from cannery.runtime.api import run
@@ -18,7 +18,8 @@ _RESULTS = {"softmax_max": "softmax_max", "softmax_sum": "softmax_sum", "attenti
 
 def _sample(sampler: Sampler, pse: str, statistics_layout: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """The inputs of both operators by port, and the attributes."""
-    layout = sampler.choice(*LAYOUTS, "TND")
+    is_quantised = sampler.dtypes["query"] in FLOAT8
+    layout = sampler.choice(*(LAYOUTS[:-1] if is_quantised else (*LAYOUTS, "TND")))
     is_packed = layout == "TND"
     count, query, key, value = samples.sample_sizes(sampler, is_packed=is_packed)
     out, statistic = query._replace(channels=value.channels), query._replace(channels=COPIES)
@@ -30,6 +31,10 @@ def _sample(sampler: Sampler, pse: str, statistics_layout: str) -> tuple[dict[st
         ("softmax_max", "softmax_sum"), Drawn(statistic.shape_in("TND" if is_packed else "BNSD"), 1, 2)
     )
     attrs = {"head_num": query.heads, "input_layout": layout, "scale_value": sampler.choice(query.channels**-0.5, 0.5)}
+    if is_quantised:
+        attrs["out_dtype"] = int(sampler.dtypes["attention_out"] is DType.bfloat16)
+        for port, (name, block) in BLOCK_SCALES.items():
+            inputs[name] = Drawn((*sizes[port][:2], cdiv(sizes[port].tokens, block), 1), 0.5, 2)
     if is_packed:
         for port, tokens in (("actual_seq_qlen", query.tokens), ("actual_seq_kvlen", key.tokens)):
             inputs[port] = Fixed(samples.sample_ends(sampler, count, tokens))
