@@ -134,6 +134,7 @@ def main() -> None:
         _report_catalogue(["--only", options.only], every_cell=options.every_cell, chart=options.chart)
     if "scaling" in parts:
         report_scaling()
+        subprocess.run([sys.executable, "-m", "benchmarks.attention_memory"], check=True)
 
 
 main()

@@ -32,18 +32,6 @@ _TYPED = (
     *("query", "key", "value", "query_rope", "key_rope", "key_shared_prefix", "value_shared_prefix"),
     *(f"dequant_scale_{name}" for name in ("query", "key", "value", "key_rope")),
 )
-    "query",
-    "key",
-    "value",
-    "query_rope",
-    "key_rope",
-    "key_shared_prefix",
-    "value_shared_prefix",
-    "dequant_scale_query",
-    "dequant_scale_key",
-    "dequant_scale_value",
-    "dequant_scale_key_rope",
-]
 _V2 = f"""{_HEAD}, {_optional("Tensor", "query_rope key_rope pse_shift atten_mask")},
     {_optional("SymInt[]", "actual_seq_qlen actual_seq_kvlen")},
     {_optional("Tensor", "block_table dequant_scale_query dequant_scale_key dequant_offset_key dequant_scale_value")},
