@@ -10,7 +10,9 @@ import argparse
 import ast
 import contextlib
 import faulthandler
+import functools
 import importlib
+import itertools
 import multiprocessing
 import os
 import re
@@ -68,6 +70,13 @@ def _soc_in(text: str) -> str | None:
     return next((soc for gate in gates for name, soc in _SOC_NAMED.items() if name in gate), None)
 
 
+def _parametrised(method: Any) -> Iterator[unittest.TestCase]:
+    """A method of a plain class, with each combination of the values in its pytest marks."""
+    choices = dict(mark.args for mark in getattr(method, "pytestmark", []) if mark.name == "parametrize")
+    for values in itertools.product(*choices.values()):
+        yield unittest.FunctionTestCase(functools.partial(method, **dict(zip(choices, values, strict=True))))
+
+
 def _run_here(test: Test, soc: str, gibibytes: int, seconds: float, log: Any, outcome: Any) -> None:
     faulthandler.dump_traceback_later(seconds - 1, file=log)
     os.setsid()  # so that the ranks which it starts can be ended with it
@@ -85,7 +94,8 @@ def _run_here(test: Test, soc: str, gibibytes: int, seconds: float, log: Any, ou
         else [each for each in dir(case) if each.startswith(f"{test.method}_")]
     )
     result = unittest.TestResult()
-    unittest.TestSuite(map(case, names)).run(result)
+    is_for_pytest = not issubclass(case, unittest.TestCase)
+    unittest.TestSuite(_parametrised(getattr(case(), test.method)) if is_for_pytest else map(case, names)).run(result)
     for _, text in (*result.errors, *result.failures, *result.skipped):
         print(text, flush=True)
     outcome.send("fail" if not result.wasSuccessful() else "skip" if result.skipped or not names else "pass")
