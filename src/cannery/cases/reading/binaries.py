@@ -67,14 +67,14 @@ def from_pairs(array: Array, dtype: DType | None) -> Array:
 
 
 def as_ttk_holds(array: Array) -> Array:
-    """complex32 is pairs, and uint1 is packed. A float that NumPy lacks is en_dtypes', or without that is widened."""
+    """complex32 is pairs, and uint1 is packed. Ascend's floats are en_dtypes', whose names goldens test for."""
     dtype = as_dtype(array.dtype)
     if dtype is DType.uint1:
         return raw_bytes(array)
-    if dtype.is_float and array.dtype.names:
+    if dtype in (DType.float8_e8m0, DType.float4_e2m1) or (dtype.is_float and array.dtype.names):
         with suppress(ImportError):
             return np.asarray(array.view(pkgutil.resolve_name(f"en_dtypes:{dtype}")))
-        return convert(array, dtype.widened)
+        return convert(array, dtype.widened) if array.dtype.names else array
     return to_pairs(array)
 
 
