@@ -11,7 +11,7 @@ from cannery.cases.plugins.ttk_call import TtkCall
 from cannery.kernels.numpy_evaluator import convert
 from cannery.model.columns import Column
 from cannery.model.dtypes import Array, DType, as_dtype
-from cannery.model.errors import DTypeError
+from cannery.model.errors import CanneryError
 from cannery.model.registry import Operator
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.inference import infer_call
@@ -70,7 +70,7 @@ def _dtypes_of(specs: ByPort[TensorSpec]) -> _DTypes:
 def _results_for(call: TtkCall, dtypes: _DTypes) -> ByPort[TensorSpec] | None:
     """The outputs if the inputs had these dtypes, or None if the operator does not take them."""
     specs: ByPort[TensorSpec] = map_ports(lambda name, spec: replace(spec, dtype=dtypes[name]), call.specs)
-    with suppress(DTypeError):
+    with suppress(CanneryError):
         return infer_call(call.operator, specs, call.attrs, None, call.tags).outputs
     return None
 
