@@ -1,4 +1,4 @@
-"""Tokens times a square weight. It is stored as [K, N], or "transposed" as [N, K], which is how torch's layers hold it."""
+"""Tokens times a square weight. It is stored as [K, N], or "transposed" as [N, K], as in torch's layers."""
 
 import functools
 
@@ -27,7 +27,9 @@ def _batch_mat_mul(tokens, stored):
     def widened(x, weight):
         return (x.float() @ weight.float()).bfloat16()
 
-    return Work(ops.batch_mat_mul_v3, torch.matmul, [random(tokens, WIDTH), stored(random(WIDTH, WIDTH) / 64)], [widened])
+    return Work(
+        ops.batch_mat_mul_v3, torch.matmul, [random(tokens, WIDTH), stored(random(WIDTH, WIDTH) / 64)], [widened]
+    )
 
 
 @_cells("QuantBatchMatmulV3 int8")
@@ -45,7 +47,9 @@ def _quant_batch_matmul(tokens, stored):
 @cell("QuantBatchMatmulV3 MX float8, transposed", is_product=True)
 def _mx_matmul(tokens):
     def ours(x, weight, x_scale, scale):
-        return ops.quant_batch_matmul_v3(x, weight, scale, None, None, x_scale, dtype=DType.bfloat16.code, transpose_x2=True)
+        return ops.quant_batch_matmul_v3(
+            x, weight, scale, None, None, x_scale, dtype=DType.bfloat16.code, transpose_x2=True
+        )
 
     def dequantised(x, scale):
         return x.bfloat16().view(len(x), -1, 32).mul_(scale.bfloat16().view(len(x), -1, 1)).view(x.shape)

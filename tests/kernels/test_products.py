@@ -54,7 +54,7 @@ def by_element(blocks, block, shape):
     ],
 )
 def test_each_kind_of_factor(first, second, stored, order, random):
-    for shapes in [((2, 1, 9, 131), (3, 131, 70)), ((2, 4160), (4160, 130))]:
+    for shapes in [((2, 1, 9, 131), (3, 131, 70)), ((1, 4160), (2, 4160, 130))]:
         (left, a), (right, b) = drawn(random, shapes[0], first), drawn(random, shapes[1], second)
         product = np.empty((a @ b).shape, stored)
         run_guarded(lambda program, *views: program.batched_product(*views), left, in_order(right, order), product)
@@ -73,6 +73,7 @@ def test_packed_and_scaled_groups(block, rounded_to, order, random):
     (left, a), (_, b) = drawn(random, (30, 200), "bfloat16"), drawn(random, (3, 200, 88), "int4")
     blocks = (3, -(-200 // block[0]), -(-88 // block[1]))
     scale, offset = (in_order(drawn(random, blocks, "bfloat16")[0], order) for _ in range(2))
+    scale *= scale.dtype.type(1.375 if rounded_to is None else 1 + 2**-7)
     bias, ends = drawn(random, (3, 1, 88), "float32")[0], np.int64([8, 8, 27])
     codes = np.ascontiguousarray(b if order == "C" else b.swapaxes(1, 2)).astype("int8").view("uint8") & 15
     words = (codes[..., ::2] | codes[..., 1::2] << 4).view("int32")
@@ -83,6 +84,7 @@ def test_packed_and_scaled_groups(block, rounded_to, order, random):
         program.grouped_product(left, right, ends, product, lambda total, bias: total + bias, [bias])
 
     weights = (b + by_element(offset, block, b.shape)) * by_element(scale, block, b.shape)
+    weights = weights if rounded_to is None else weights.astype("bfloat16").astype(float)
     expected = np.concatenate([a[:8] @ weights[0] + bias[0], a[8:27] @ weights[2] + bias[2], np.zeros((3, 88))])
     for precision in (Precision.FAST, Precision.REFERENCE):
         product = np.ones((30, 88), "float32")

@@ -161,14 +161,16 @@ class Dequantiser:
     has_scale: bool
     rounded_to: DType | None
 
-    def __call__(self, *operands: Value, convert: Callable[[Value, DType], Value] = Value.astype) -> Value:
-        def rounded(number: Value) -> Value:
-            return number if self.rounded_to is None else convert(number, self.rounded_to)
-
+    def __call__(
+        self, *operands: Value, convert: Callable[[Value, DType], Value] = Value.astype, rounds_last: bool = True
+    ) -> Value:
         value, *parameters = (each if each.is_float else each.astype(DType.float32) for each in operands)
-        if self.has_offset:
-            value = rounded(value + parameters[0])
-        return rounded(value * parameters[-1]) if self.has_scale else value
+        operations = [Value.__add__] * self.has_offset + [Value.__mul__] * self.has_scale
+        for done, (operation, parameter) in enumerate(zip(operations, parameters, strict=True), 1):
+            value = operation(value, parameter)
+            if self.rounded_to is not None and (rounds_last or done < len(operations)):
+                value = convert(value, self.rounded_to)
+        return value
 
 
 def as_factor(matrices: View | Factor) -> Factor:

@@ -78,7 +78,7 @@ def _split_rows(program: Loops, left: Factor, right: Factor, groups: Groups, res
 
     bounds = program.temporary((right.shape[0] + 1,), DType.int64)
     program.raw_numpy(find_bounds, [groups.view], [bounds, result.view.bits()])
-    if result.view.strides[-1] == 1 and planning.takes(program, left, right, result):
+    if planning.takes(program, left, right, result):
         planning.add_product(program, left, right, result, bounds)
     elif result.view.size:
         _group_by_group(program, left, right, bounds, result)

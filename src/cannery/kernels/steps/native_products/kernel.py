@@ -7,7 +7,8 @@ from cannery.kernels.graphs import Graph
 from cannery.kernels.llvm.builder import Buffer, Builder, Span
 from cannery.kernels.range_faults import OVERFLOW, UNDERFLOW
 from cannery.kernels.steps.native_products.dots import BYTE_BIAS, WORD, Dots, folded, strip_columns
-from cannery.kernels.steps.native_products.panels import Panel, Parameter, Piece, Source, Storage, as_taken
+from cannery.kernels.steps.native_products.panels import Panel, Parameter, Piece, Source
+from cannery.kernels.steps.native_products.reading import Reader, Storage
 from cannery.kernels.values import Value, constant, maximum, minimum, where
 from cannery.model.dtypes import DType
 
@@ -46,10 +47,9 @@ class _Sums(NamedTuple):
 def multiply(
     k: Builder,
     items: Iterator[Value],
-    matrices: tuple[Strided, Strided, Strided],
+    matrices: tuple[Strided, Strided, Strided, Strided],
     parameters: Sequence[Strided],
     extras: Sequence[Strided],
-    notes: Buffer | None,
     starts: Buffer,
     bounds: Buffer | None,
     sizes: tuple[Value, ...],
@@ -60,17 +60,19 @@ def multiply(
 ) -> None:
     """For each matrix, `starts` says where it is in each of the buffers, and `bounds` which rows it has.
 
-    `notes` has the sum of each row of the left factor for BYTES, and if `is_guarded` its least size above 0.
+    `matrices` are the left factor, the notes on it, the right factor and the product. For BYTES the notes are the sum
+    of each row, and if `is_guarded` they are the least size above 0.
     """
     (rows, terms, columns), (height, depth, width, shares, panels) = sizes, cuts
     everything = [*matrices, *parameters, *extras]
     totals = k.local(form.finish.dtypes[0], TOTALS)
-    panel = Panel(k, form.storage, form.dots, depth, is_guarded=form.is_guarded)
+    reader = Reader(k, form.storage, form.dots, is_guarded=form.is_guarded)
+    panel = Panel(k, reader, depth)
     for item in items:
         rest, across = k.divmod(item, panels)
         matrix, share = k.divmod(rest, shares)
         own = [starts[matrix * len(everything) + index] for index in range(len(everything))]
-        left, right, product, *others = (
+        left, notes, right, product, *others = (
             (buffer.at(start), *strides) for (buffer, *strides), start in zip(everything, own, strict=True)
         )
         scales = [Parameter(*each) for each in others[: len(parameters)]]
@@ -79,15 +81,15 @@ def multiply(
         whole = Piece(constant(0, terms.dtype), terms, across * width, minimum(columns - across * width, width))
         for top in k.range(share * height + first, end, shares * height):
             sums = _Sums(left[0].at(top * left[1]), left[1], minimum(end - top, height), totals, width)
-            panel.forget_sizes()
+            reader.forget_sizes()
             if form.is_in_place:
-                _add_in_place(k, form.dots, sums, source, whole, panel)
+                _add_in_place(k, form.dots, sums, source, whole, reader)
             else:
                 _add_by_panels(k, form.dots, sums, source, whole, panel, depth)
-            if notes is not None and form.dots is Dots.BYTES:
-                _remove_bias(k, sums, whole, notes.at(k.divmod(own[0], left[1])[0] + top))
-            elif notes is not None:
-                _guard(k, sums, whole, notes[0], panel.least_size())
+            if form.dots is Dots.BYTES:
+                _remove_bias(k, sums, whole, notes[0].at(top))
+            elif form.is_guarded:
+                _guard(k, sums, whole, notes[0][0], reader.least_size())
             _finish(k, form, sums, top, whole, product, others[len(parameters) :])
 
 
@@ -129,7 +131,7 @@ def _add_tile(
             target.bits[span] = (target[span] + total.get().astype(target.dtype)).reinterpret(WORD)
 
 
-def _add_in_place(k: Builder, dots: Dots, sums: _Sums, source: Source, whole: Piece, panel: Panel) -> None:
+def _add_in_place(k: Builder, dots: Dots, sums: _Sums, source: Source, whole: Piece, reader: Reader) -> None:
     """For a few rows, and columns whose terms fill whole vectors. Vectors then run along the summed axis."""
     lanes = k.lanes(WORD)
     for first in k.range(0, whole.columns, _LINES_AT_ONCE):
@@ -142,8 +144,7 @@ def _add_in_place(k: Builder, dots: Dots, sums: _Sums, source: Source, whole: Pi
                 terms = left[Span(word, lanes)]
                 for line, total in zip(lines, totals, strict=True):
                     _as_words(line.at(word)).prefetch(_word_count(source.pitch * _LINES_AT_ONCE, dots))
-                    panel.note_words(words := line[Span(word, lanes)])
-                    total.set(dots.added(k, total.get(), terms, as_taken(words, dots)))
+                    total.set(dots.added(k, total.get(), terms, reader.as_taken(line[Span(word, lanes)])))
             for n, total in enumerate(totals):
                 sums.totals.bits[row * sums.width + first + n] = folded(k, total.get(), Value.__add__).reinterpret(WORD)
 

@@ -1,14 +1,12 @@
 """Panels: pieces of the right factor, dequantised and laid out for `Dots`, as [strip, word, column of the strip]."""
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from cannery.kernels.codecs import decode
 from cannery.kernels.llvm.builder import Buffer, Builder, Span
-from cannery.kernels.llvm.storage import memory_dtype, narrow, widen
-from cannery.kernels.steps.factors import Dequantiser, one_to_a_byte
-from cannery.kernels.steps.native_products.dots import BYTE_BIAS, WORD, Dots, folded, recut, strip_columns
+from cannery.kernels.steps.factors import one_to_a_byte
+from cannery.kernels.steps.native_products.dots import WORD, recut, strip_columns
+from cannery.kernels.steps.native_products.reading import Reader
 from cannery.kernels.values import Value, constant, maximum, minimum, where
 from cannery.model.dtypes import DType
 
@@ -17,20 +15,6 @@ MOST_COLUMNS = 2048
 # The terms that surely share their scale and offset.
 RUN = 32
 _LINES_AHEAD, _BYTES_AHEAD = 16, 256
-
-
-class Storage(NamedTuple):
-    """How the right factor is held. A line is a row or a column, whichever has its elements side by side."""
-
-    dtype: DType
-    bits: int  # that an element takes in memory
-    lines_are_rows: bool
-    meaning: Dequantiser
-    is_by_column: tuple[bool, ...]  # for each parameter: whether neighbouring columns may differ in it
-
-    def suits(self, dots: Dots) -> bool:
-        """Whether the elements are terms as they are."""
-        return self.dtype is dots.value and not self.is_by_column
 
 
 class Parameter(NamedTuple):
@@ -64,15 +48,14 @@ class Piece(NamedTuple):
 class Panel:
     """Room for a piece of up to `depth` terms. Beyond the matrix, it holds zeros."""
 
-    def __init__(self, k: Builder, storage: Storage, dots: Dots, depth: Value, *, is_guarded: bool) -> None:
-        self._k, self._storage, self._dots = k, storage, dots
+    def __init__(self, k: Builder, reader: Reader, depth: Value) -> None:
+        storage, dots = reader.storage, reader.dots
+        self._k, self._reader, self._storage, self._dots = k, reader, storage, dots
         self._lanes, self._strip = k.lanes(WORD), strip_columns(k.target)
         # One word more keeps the strips out of each other's sets of the cache.
         self._strip_pitch = (depth >> _log2(dots.terms)) + 1
         self._words = k.local(WORD, PANEL_WORDS + MOST_COLUMNS)
         self._tables = [k.local(DType.float32, PANEL_WORDS * dots.terms // RUN) for _ in storage.is_by_column]
-        may_be_tiny = storage.dtype is DType.bfloat16 or storage.is_by_column
-        self._least = k.variable(constant(0xFFFFFFFF, WORD), self._lanes) if is_guarded and may_be_tiny else None
 
     def strip_at(self, column: Value) -> Buffer:
         return self._words.at(column * self._strip_pitch)
@@ -80,28 +63,6 @@ class Panel:
     def fill(self, source: Source, piece: Piece) -> None:
         self._fetch_parameters(source, piece)
         (self._from_rows if self._storage.lines_are_rows else self._from_columns)(source, piece)
-
-    def least_size(self) -> Value:
-        """The least size above 0 of all the terms since `forget_sizes`, or 1 if they cannot be tiny."""
-        if self._least is None:
-            return constant(1, DType.float32)
-        return (minimum(folded(self._k, self._least.get(), minimum), 0xFF000000) + 1 >> 1).reinterpret(DType.float32)
-
-    def forget_sizes(self) -> None:
-        if self._least is not None:
-            self._least.set(0xFFFFFFFF)
-
-    def note_words(self, words: Value) -> None:
-        """Count the terms in these words of bfloat16 toward `least_size`."""
-        self._note(words << 16)
-        self._note(words & 0xFFFF0000)
-
-    def _note(self, bits: Value) -> None:
-        if self._least is not None:
-            sizes = (bits << 1) - 1  # 0 becomes the greatest
-            while (lanes := self._k.emitter.lower(sizes).lanes) > self._lanes:
-                sizes = minimum(*self._k.halves(sizes, lanes))
-            self._least.set(minimum(self._least.get(), sizes))
 
     def _fetch_parameters(self, source: Source, piece: Piece) -> None:
         """Each table becomes [block of terms, column], in float32."""
@@ -116,14 +77,16 @@ class Panel:
                     line = parameter.elements.at(block * parameter.down)
                     target = Span((block - first) * self._padded(piece.columns) + column, self._lanes)
                     if not is_by_column:
-                        table[target] = line[k.divmod(place, source.block[1])[0] * parameter.across]
+                        table[target] = self._reader.parameter(
+                            line[k.divmod(place, source.block[1])[0] * parameter.across]
+                        )
                         continue
                     is_flat = (parameter.across == 1) & (place + self._lanes <= source.columns)
                     with k.when(is_flat):
-                        table[target] = line[Span(place, self._lanes)]
+                        table[target] = self._reader.parameter(line[Span(place, self._lanes)])
                     with k.when(~is_flat):
                         places = minimum(k.lane_numbers(self._lanes).astype(place.dtype) + place, source.columns - 1)
-                        table[target] = k.gather(line, places * parameter.across)
+                        table[target] = self._reader.parameter(k.gather(line, places * parameter.across))
 
     def _padded(self, columns: Value) -> Value:
         return columns + (self._strip - 1) & -self._strip
@@ -135,7 +98,7 @@ class Panel:
         return [table.at((block - first) * self._padded(piece.columns)) for table in self._tables]
 
     def _from_rows(self, source: Source, piece: Piece) -> None:
-        k, count, per_element = self._k, self._dots.terms, _per_element(self._storage)
+        k, count, per_element = self._k, self._dots.terms, self._storage.per_element
         length = self._strip // per_element
         for run in k.range(0, piece.terms, RUN):
             parameters = self._parameters_at(source, piece, run)
@@ -152,23 +115,11 @@ class Panel:
                     rows = [recut(k, one_to_a_byte(row), DType.uint8) for row in rows] if per_element > 1 else rows
                     place = Span((term >> _log2(count)) * self._strip, self._strip)
                     own = [each[Span(column, self._strip)] for each in parameters]
-                    self.strip_at(column)[place] = self._words_of_rows(rows, own)
-
-    def _words_of_rows(self, rows: list[Value], parameters: list[Value]) -> Value:
-        if self._dots is Dots.BYTES:
-            rows = [decode(row, self._storage.dtype).reinterpret(DType.uint8) ^ BYTE_BIAS for row in rows]
-        elif not self._storage.suits(self._dots):
-            return self._word([self._number(row.astype(WORD), 0, parameters) for row in rows])
-        while len(rows) > 1:
-            wider = DType(f"uint{2 * rows[0].dtype.bits}")
-            picks = [lane + half for lane in range(self._strip) for half in (0, self._strip)]
-            rows = [recut(self._k, self._k.shuffle(*rows[n : n + 2], picks), wider) for n in range(0, len(rows), 2)]
-        self.note_words(rows[0])
-        return rows[0]
+                    self.strip_at(column)[place] = self._reader.words_of_rows(rows, own)
 
     def _from_columns(self, source: Source, piece: Piece) -> None:
         """A square of words is transposed at a time, and only then taken apart."""
-        k, lanes, per_element = self._k, self._lanes, _per_element(self._storage)
+        k, lanes, per_element = self._k, self._lanes, self._storage.per_element
         per_word, square = WORD.bits // self._storage.bits, k.local(WORD, lanes * lanes)
         length = lanes * per_word // per_element
         for column in k.range(0, self._padded(piece.columns), lanes):
@@ -194,56 +145,12 @@ class Panel:
             parameters = [each[Span(column, lanes)] for each in self._parameters_at(source, piece, run)]
             for term in k.range(run, minimum(run + RUN, end), per_word):
                 stored = square[Span((term - first >> _log2(per_word)) * lanes, lanes)]
-                for index, word in enumerate(self._words_of_word(stored, parameters)):
+                for index, word in enumerate(self._reader.words_of_word(stored, parameters)):
                     target[Span(((term >> _log2(count)) + index) * self._strip, lanes)] = word
-
-    def _words_of_word(self, stored: Value, parameters: list[Value]) -> Iterator[Value]:
-        if self._storage.suits(self._dots):
-            self.note_words(stored)
-            yield as_taken(stored, self._dots)
-            return
-        bits, count = self._storage.bits, self._dots.terms
-        for first in range(0, WORD.bits, bits * count):
-            yield self._word([self._number(stored, first + bits * n, parameters) for n in range(count)])
-
-    def _number(self, words: Value, shift: int, parameters: list[Value]) -> Value:
-        """What the element at `shift` bits means: an int32 for BYTES, and else a float32."""
-        dtype = self._storage.dtype
-        if dtype.is_integer:
-            value = (words << WORD.bits - dtype.bits - shift).reinterpret(DType.int32) >> WORD.bits - dtype.bits
-        else:
-            raw = words.reinterpret(dtype) if dtype is DType.float32 else (words >> shift).astype(memory_dtype(dtype))
-            value = widen(raw, dtype, self._k.target)
-        return value if self._dots is Dots.BYTES else self._storage.meaning(value, *parameters, convert=self._round)
-
-    def _round(self, value: Value, dtype: DType) -> Value:
-        """`astype`, in a few instructions. No nan here has any of its low 16 bits set."""
-        if dtype is DType.bfloat16:
-            bits = value.reinterpret(WORD)
-            return (bits + 0x7FFF + (bits >> 16 & 1) & 0xFFFF0000).reinterpret(DType.float32)
-        return widen(narrow(value, dtype, self._k.target), dtype, self._k.target)
-
-    def _word(self, numbers: list[Value]) -> Value:
-        bits = [number.reinterpret(WORD) for number in numbers]
-        if self._dots is Dots.BYTES:
-            parts = [(each & 0xFF) << 8 * index for index, each in enumerate(bits)]
-            return as_taken(functools.reduce(Value.__or__, parts), self._dots)
-        for each in bits:
-            self._note(each)
-        return bits[0] if self._dots is Dots.SINGLES else bits[0] >> 16 | bits[1] & 0xFFFF0000
-
-
-def as_taken(words: Value, dots: Dots) -> Value:
-    """Words of stored terms, as the instruction takes them."""
-    return words ^ BYTE_BIAS * 0x01010101 if dots is Dots.BYTES else words
 
 
 def _log2(power: int) -> int:
     return power.bit_length() - 1
-
-
-def _per_element(storage: Storage) -> int:
-    return max(8 // storage.bits, 1)
 
 
 def _window(corner: Buffer, pitch: Value, reach: tuple[Value, Value], count: int, length: int) -> list[Buffer]:

@@ -9,15 +9,17 @@ import numpy as np
 from cannery.kernels import threads
 from cannery.kernels.graphs import Graph
 from cannery.kernels.llvm import compiler
+from cannery.kernels.llvm.builder import CACHE_LINE
 from cannery.kernels.llvm.emitter import has_vector_code
 from cannery.kernels.loops import Loops
 from cannery.kernels.primitives import min_of, sum_of
 from cannery.kernels.range_faults import Remedy
 from cannery.kernels.steps.blas import INT8_TERMS_IN_FLOAT32, Result
 from cannery.kernels.steps.factors import Factor
-from cannery.kernels.steps.native_products.dots import Dots, strip_columns
+from cannery.kernels.steps.native_products.dots import Dots
 from cannery.kernels.steps.native_products.kernel import TILE_ROWS, TOTALS, Form, multiply
-from cannery.kernels.steps.native_products.panels import MOST_COLUMNS, PANEL_WORDS, RUN, Storage
+from cannery.kernels.steps.native_products.panels import MOST_COLUMNS, PANEL_WORDS, RUN
+from cannery.kernels.steps.native_products.reading import Storage
 from cannery.kernels.tracing import ready_to_store, trace
 from cannery.kernels.values import Precision, Value, where
 from cannery.kernels.views import View
@@ -27,11 +29,12 @@ from cannery.model.tensor_spec import TensorSpec
 
 # Below this many elements, a product is done before its loop would be compiled.
 LEAST_WORK = 1 << 17
-_LEAST_COLUMNS = 16
+_LEAST_COLUMNS, _LEAST_MATRIX = 16, 1024
 _INT8_TERMS_IN_INT32 = (1 << 17) - 1
 _FEW_ROWS = 12  # up to here, reading the right factor costs more than multiplying
+_SOME_ROWS = 64
 _MOST_ROWS_IN_PLACE = 4
-_CACHE_LINE = 64
+_WIDEST_STRIP = 64
 
 
 def takes(program: Loops, left: Factor, right: Factor, result: Result) -> bool:
@@ -39,7 +42,9 @@ def takes(program: Loops, left: Factor, right: Factor, result: Result) -> bool:
     (terms, columns), product = right.shape[-2:], result.view
     if not program.is_on_cpu or program.precision is Precision.REFERENCE or columns < _LEAST_COLUMNS:
         return False
-    if not terms * product.size or right.values.size + product.size * terms // 64 < LEAST_WORK:
+    if not product.size or product.strides[-1] != 1 or terms * columns < _LEAST_MATRIX:
+        return False
+    if right.values.size + product.size * terms // 64 < LEAST_WORK:
         return False
     if _is_whole(left, right):
         fits = terms <= _INT8_TERMS_IN_INT32
@@ -53,60 +58,33 @@ def takes(program: Loops, left: Factor, right: Factor, result: Result) -> bool:
 
 def add_product(program: Loops, left: Factor, right: Factor, result: Result, bounds: View | None = None) -> None:
     """A batched product, or a grouped one, where matrix g has the rows from bounds[g] to bounds[g + 1]."""
-    product = result.view
-    if product.strides[-1] != 1:
-        add_product(
-            program,
-            left,
-            right,
-            result._replace(view=(room := program.temporary(product.shape, product.dtype))),
-            bounds,
-        )
-        program.copy(room, product)
-        return
     right = _readable(program, right)
-    dots = _dots_for(left, right)
+    dots, storage, is_whole = _dots_for(left, right), _storage(right), _is_whole(left, right)
     is_guarded = dots is Dots.HALVES and program.remedy is Remedy.RERUN
-    packed, notes = _packed(program, left, dots, is_guarded=is_guarded)
-    batch = product.shape[:-2] if bounds is None else right.shape[:1]
+    batch, (terms, columns) = result.view.shape[:-2] if bounds is None else right.shape[:1], right.shape[-2:]
     extras = [each if each.shape[-1:] in ((), (1,)) else program.rows(each, each.shape) for each in result.extras]
-    by_row = [each.broadcast_to((*batch, *product.shape[-2:])) for each in (product, *extras)]
-    by_row.append(packed.broadcast_to((*batch, *packed.shape[-2:])))
-    if (
-        bounds is None
-        and math.prod(right.shape[:-2]) == 1
-        and all(math.prod(each.shape[:-2]) == 1 for each in right.parameters)
-    ):
-        tall = [each.try_reshape((math.prod(each.shape[:-1]), each.shape[-1])) for each in by_row]
-        if all(each is not None for each in tall):  # one product is quicker than many thin ones
-            batch, by_row = (), [each for each in tall if each is not None]
-    product, *extras, packed = by_row
-    own = [_in_batch(each, batch) for each in (right.values, *right.parameters)]
-    views = [packed, own[0], product, *own[1:], *extras]
+    by_row = [_in_batch(each, batch) for each in _packed(program, left, dots, is_guarded=is_guarded)]
+    by_row += [each.broadcast_to((*batch, *result.view.shape[-2:])) for each in (result.view, *extras)]
+    own = [right.values, *right.parameters]
+    if bounds is None and all(math.prod(each.shape[:-2]) == 1 for each in own) and (tall := _stacked(by_row)):
+        batch, by_row = (), tall  # one product is quicker than many thin ones
+    (packed, notes, product, *extras), (values, *parameters) = by_row, (_in_batch(each, batch) for each in own)
 
-    count, rows, (terms, columns) = math.prod(batch), product.shape[-2], right.shape[-2:]
+    count, rows = math.prod(batch), product.shape[-2]
     busy = count if bounds is None else min(count, rows)
     usual_rows = rows if bounds is None else cdiv(rows, busy)
-    storage = _storage(right)
-    is_in_place = (
-        usual_rows <= _MOST_ROWS_IN_PLACE
-        and storage.suits(dots)
-        and not storage.lines_are_rows
-        and terms * right.dtype.itemsize % _CACHE_LINE == 0
-    )
-    height, depth, width = _cuts(storage, dots, usual_rows, columns, busy, is_whole=_is_whole(left, right))
+    has_whole_vectors = storage.suits(dots) and terms * right.dtype.itemsize % CACHE_LINE == 0
+    is_in_place = usual_rows <= _MOST_ROWS_IN_PLACE and has_whole_vectors and not storage.lines_are_rows
+    height, depth, width = _cuts(storage, dots, usual_rows, columns, busy)
+    depth = min(depth, INT8_TERMS_IN_FLOAT32) if is_whole and dots is Dots.SINGLES else depth
     shares, panels = cdiv(usual_rows, height), cdiv(columns, width)
+    views = [packed, notes, values, product], parameters, extras
     has_columns = tuple(each.strides[-1] != 0 for each in extras)
-    finish = _finish(program, left, right, result)
-    strided = [(each, *each.strides[-2:]) for each in views]
     program.launch(
         multiply,
         [
-            tuple(strided[:3]),
-            tuple(strided[3 : 2 + len(own)]),
-            tuple(strided[2 + len(own) :]),
-            notes,
-            _starts(views, batch),
+            *(tuple((each, *each.strides[-2:]) for each in kind) for kind in views),
+            _starts([each for kind in views for each in kind], batch),
             bounds,
             (rows, terms, columns),
             (_rows_alike(right), right.block[1]),
@@ -114,8 +92,14 @@ def add_product(program: Loops, left: Factor, right: Factor, result: Result, bou
         ],
         items=count * shares * panels,
         item_bytes=cdiv(terms * width * (right.dtype.itemsize + min(usual_rows, height) // 4) * busy, count),
-        form=Form(dots, storage, finish, has_columns, is_guarded, is_in_place),
+        form=Form(dots, storage, _finish(program, left, right, result), has_columns, is_guarded, is_in_place),
     )
+
+
+def _stacked(views: Sequence[View]) -> list[View] | None:
+    """Each as one matrix with the rows of all, if none needs a copy for that."""
+    tall = [each.try_reshape((math.prod(each.shape[:-1]), each.shape[-1])) for each in views]
+    return None if any(each is None for each in tall) else [each for each in tall if each is not None]
 
 
 def _is_whole(left: Factor, right: Factor) -> bool:
@@ -153,7 +137,7 @@ def _rows_alike(right: Factor) -> int:
 
 def _readable(program: Loops, right: Factor) -> Factor:
     """The right factor, in a form that a panel can be filled from."""
-    has_even_columns = right.block[1] == 1 or right.block[1] % strip_columns(compiler.host()) == 0
+    has_even_columns = right.block[1] == 1 or right.block[1] % _WIDEST_STRIP == 0
     if _rows_alike(right) % RUN or not (has_even_columns or all(each.shape[-1] == 1 for each in right.parameters)):
         return Factor(right.widened(program, DType.float32))
     strides = right.values.strides
@@ -169,11 +153,11 @@ def _storage(right: Factor) -> Storage:
     return Storage(right.dtype, bits, lines_are_rows, right.meaning, is_by_column)
 
 
-def _packed(program: Loops, left: Factor, dots: Dots, *, is_guarded: bool) -> tuple[View, View | None]:
+def _packed(program: Loops, left: Factor, dots: Dots, *, is_guarded: bool) -> tuple[View, View]:
     """The left factor as rows of whole words, and the notes on it that the loop needs."""
     *leading, terms = left.shape
     # Rows that lie a power of two apart would evict each other.
-    line = _CACHE_LINE // dots.value.itemsize
+    line = CACHE_LINE // dots.value.itemsize
     room = program.temporary((*leading, (cdiv(terms, line) | 1) * line), dots.value)
     if terms % dots.terms:
         program.fill(room.narrow(-1, terms, dots.terms - terms % dots.terms), 0)
@@ -181,15 +165,14 @@ def _packed(program: Loops, left: Factor, dots: Dots, *, is_guarded: bool) -> tu
         left = Factor(left.widened(program, DType.float32))
     left.write(program, packed := room.narrow(-1, 0, terms))
     if dots is Dots.BYTES:
-        notes = program.temporary(tuple(leading), DType.int32)
+        notes = program.temporary((*leading, 1), DType.int32)
         program.reduce(lambda x: sum_of(x.astype(DType.int32)), [packed], [notes], [-1])
-    elif is_guarded:
-        notes = program.temporary((), DType.float32)
+        return room, notes
+    least = program.temporary((), DType.float32)
+    if is_guarded:
         sizes = left.values if left.dtype is DType.float32 else packed
-        program.reduce(_least_above_zero, [sizes], [notes], range(len(left.shape)))
-    else:
-        return room, None
-    return room, notes
+        program.reduce(_least_above_zero, [sizes], [least], range(len(left.shape)))
+    return room, least.broadcast_to((*leading, 1))
 
 
 def _least_above_zero(x: Value) -> Value:
@@ -209,20 +192,19 @@ def _starts(views: Sequence[View], batch: Shape) -> Array:
     return (strides @ indices).T
 
 
-def _cuts(storage: Storage, dots: Dots, rows: int, columns: int, matrices: int, *, is_whole: bool) -> Shape:
-    """The rows and the terms that are multiplied at a time, and the columns of a work item."""
-    strip = strip_columns(compiler.host())
-    if rows <= _FEW_ROWS and storage.lines_are_rows:  # long stretches of each row, for the prefetcher
+def _cuts(storage: Storage, dots: Dots, rows: int, columns: int, matrices: int) -> Shape:
+    """The rows and the terms that are multiplied at a time, and the columns of a work item.
+
+    The fewer the rows, the longer the stretches in which the right factor is read, and the smaller the panel.
+    """
+    if storage.lines_are_rows and rows <= _FEW_ROWS:
         parts = max(cdiv(columns, MOST_COLUMNS), cdiv(threads.thread_count(), matrices))
-        depth, width = RUN, cdiv(columns, parts * strip) * strip
+        depth, width = RUN, cdiv(columns, parts * _WIDEST_STRIP) * _WIDEST_STRIP
     else:
-        width = 64 if not storage.lines_are_rows else 512 if rows <= 64 else 128
-        width = min(width, cdiv(columns, 64) * 64)
-        width = 1 << width.bit_length() - 1
-        depth = PANEL_WORDS // width * dots.terms // (4 if rows <= 64 else 1)
+        strips = 1 if not storage.lines_are_rows else 8 if rows <= _SOME_ROWS else 2
+        width = _WIDEST_STRIP * min(strips, 1 << cdiv(columns, _WIDEST_STRIP).bit_length() - 1)
+        depth = PANEL_WORDS // width * dots.terms // (4 if rows <= _SOME_ROWS else 1)
     most_rows = TOTALS // width // TILE_ROWS * TILE_ROWS
-    shares = max(
-        cdiv(rows, most_rows), min(cdiv(threads.thread_count(), matrices * cdiv(columns, width)), cdiv(rows, 48))
-    )
-    height = most_rows if shares == 1 else cdiv(rows, shares * TILE_ROWS) * TILE_ROWS
-    return height, min(depth, INT8_TERMS_IN_FLOAT32) if is_whole and dots is Dots.SINGLES else depth, width
+    for_all_threads = cdiv(threads.thread_count(), matrices * cdiv(columns, width))
+    shares = max(cdiv(rows, most_rows), min(for_all_threads, cdiv(rows, _SOME_ROWS)))
+    return most_rows if shares == 1 else cdiv(rows, shares * TILE_ROWS) * TILE_ROWS, depth, width
