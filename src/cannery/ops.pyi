@@ -130,6 +130,16 @@ def apply_adam_d(var: Tensor, m: Tensor, v: Tensor, beta1_power: Tensor, beta2_p
     Overwrites var, m, v.
     """
 
+def apply_adam_w(var: Tensor, m: Tensor, v: Tensor, beta1_power: Tensor, beta2_power: Tensor, lr: Tensor, weight_decay: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor, grad: Tensor, max_grad_norm: Tensor | None = None, *, amsgrad: bool = False, maximize: bool = False, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """An AdamW step in place, on var and its moments m and v, as torch.optim.AdamW makes it.
+
+    The seven settings hold one element each. The powers are those of the step before, so 1 at the first, and are not
+    advanced. With amsgrad, max_grad_norm is the greatest v so far, if it is given; it is not updated either.
+
+    Runs CANN's ApplyAdamW and returns var, m, v.
+    Overwrites var, m, v.
+    """
+
 def apply_gradient_descent(var: Tensor, alpha: Tensor, delta: Tensor, *, use_locking: bool = False, out: Tensor | None = None) -> Tensor:
     """var -= alpha * delta, in place.
 
@@ -304,6 +314,14 @@ def cast(x: Tensor, *, dst_type: int, out: Tensor | None = None) -> Tensor:
     low bits. bool is x != 0, and any other real dtype takes a complex number's real part.
 
     Runs CANN's Cast and returns y.
+    """
+
+def chunk_gated_delta_rule(query: Tensor, key: Tensor, value: Tensor, beta: Tensor, initial_state: Tensor, actual_seq_lengths: Tensor, g: Tensor | None = None, *, scale_value: float = 1.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """For each token in turn: S *= exp(g), then S += beta * (value - S @ key) ⊗ key, and out = S @ query * scale_value.
+
+    The sequences follow each other, and each has a state S for each head of value. Neighbouring heads share a key.
+
+    Runs CANN's ChunkGatedDeltaRule and returns out, final_state.
     """
 
 def clipped_swiglu(x: Tensor, group_index: Tensor | None = None, *, dim: int = -1, alpha: float = 1.702, limit: float = 7.0, bias: float = 1.0, interleaved: bool = True, clamp_mode: int = 0, out: Tensor | None = None) -> Tensor:
@@ -632,6 +650,16 @@ def fused_mul_add_n(x1: Tensor, x2: Tensor, x3: Tensor, *, out: Tensor | None = 
     Runs CANN's FusedMulAddN and returns y.
     """
 
+def gather_pa_kv_cache(key_cache: Tensor, value_cache: Tensor, block_tables: Tensor, seq_lens: Tensor, key: Tensor, value: Tensor, seq_offset: Tensor | None = None, *, cache_mode: str = 'Norm', is_seq_lens_cumsum: bool = True, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """Reads the tokens of several sequences from paged caches, into the first rows of key and value.
+
+    A row of block_tables lists a sequence's blocks. seq_lens holds the lengths, or with is_seq_lens_cumsum 0 and then
+    their running sum. Each sequence is read from the start of the block in which its seq_offset lies.
+
+    Runs CANN's GatherPaKvCache and returns key, value.
+    Overwrites key, value.
+    """
+
 def gather_v2(x: Tensor, indices: Tensor, axis: Any, *, batch_dims: int = 0, negative_index_support: bool = False, out: Tensor | None = None) -> Tensor:
     """The slices of x along axis that indices name, as TensorFlow's gather.
 
@@ -899,6 +927,17 @@ def is_nan(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     Runs CANN's IsNan and returns y.
     """
 
+def kv_rms_norm_rope_cache(kv: Tensor, gamma: Tensor, cos: Tensor, sin: Tensor, index: Tensor, k_cache: Tensor, ckv_cache: Tensor, k_rope_scale: Tensor | None = None, c_kv_scale: Tensor | None = None, k_rope_offset: Tensor | None = None, c_kv_offset: Tensor | None = None, v: Tensor | None = None, *, epsilon: float = 1e-05, cache_mode: str = 'Norm', is_output_kv: bool = False, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """c_kv is the RmsNorm of the front of each row of kv, and k_rope the InterleaveRope of the rest. Both are cached.
+
+    index holds each token's slot; in Norm its place in its batch's cache; and in the BLK modes the first slot of each
+    block of tokens. -1 is skipped. A quantised cache gets the result times its scale, saturated. c_kv and k_rope are
+    always written here, but CANN promises them only with is_output_kv. The offsets and v are refused.
+
+    Runs CANN's KvRmsNormRopeCache and returns k_cache, ckv_cache, k_rope, c_kv.
+    Overwrites k_cache, ckv_cache.
+    """
+
 def l2_loss(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Half the sum of x² over every element, as a scalar.
 
@@ -1069,6 +1108,29 @@ def minimum(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The smaller of x1 and x2, with broadcasting. A nan in either gives nan, and -0 is below 0.
 
     Runs CANN's Minimum and returns y.
+    """
+
+def mla_prolog_v2(token_x: Tensor, weight_dq: Tensor, weight_uq_qr: Tensor, weight_uk: Tensor, weight_dkv_kr: Tensor, rmsnorm_gamma_cq: Tensor, rmsnorm_gamma_ckv: Tensor, rope_sin: Tensor, rope_cos: Tensor, cache_index: Tensor, kv_cache: Tensor, kr_cache: Tensor, dequant_scale_x: Tensor | None = None, dequant_scale_w_dq: Tensor | None = None, dequant_scale_w_uq_qr: Tensor | None = None, dequant_scale_w_dkv_kr: Tensor | None = None, quant_scale_ckv: Tensor | None = None, quant_scale_ckr: Tensor | None = None, smooth_scales_cq: Tensor | None = None, *, rmsnorm_epsilon_cq: float = 1e-05, rmsnorm_epsilon_ckv: float = 1e-05, cache_mode: str = 'BNSD', out: tuple[Tensor, Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The query of multi-head latent attention, and each token's two rows in its caches.
+
+    RmsNorm(x @ weight_dq) @ weight_uq_qr gives each head two parts. The first times weight_uk is query, and the
+    InterleaveRope of the second is query_rope. x @ weight_dkv_kr has two parts too: the RmsNorm of the first goes to
+    kv_cache, and the InterleaveRope of the second to kr_cache. cache_mode must be given, as PA_BSND or PA_NZ.
+    The dtypes say what is quantised, and an output that is not computed is empty.
+
+    Runs CANN's MlaPrologV2 and returns query, query_rope, kv_cache, kr_cache, dequant_scale_q_nope.
+    Overwrites kv_cache, kr_cache.
+    """
+
+def mla_prolog_v3(token_x: Tensor, weight_dq: Tensor, weight_uq_qr: Tensor, weight_uk: Tensor, weight_dkv_kr: Tensor, rmsnorm_gamma_cq: Tensor, rmsnorm_gamma_ckv: Tensor, rope_sin: Tensor, rope_cos: Tensor, kv_cache: Tensor, kr_cache: Tensor, cache_index: Tensor | None = None, dequant_scale_x: Tensor | None = None, dequant_scale_w_dq: Tensor | None = None, dequant_scale_w_uq_qr: Tensor | None = None, dequant_scale_w_dkv_kr: Tensor | None = None, quant_scale_ckv: Tensor | None = None, quant_scale_ckr: Tensor | None = None, smooth_scales_cq: Tensor | None = None, actual_seq_len: Tensor | None = None, *, rmsnorm_epsilon_cq: float = 1e-05, rmsnorm_epsilon_ckv: float = 1e-05, cache_mode: str = 'BNSD', query_norm_flag: bool = False, weight_quant_mode: int = 0, kv_cache_quant_mode: int = 0, query_quant_mode: int = 0, ckvkr_repo_mode: int = 0, quant_scale_repo_mode: int = 0, tile_size: int = 128, k_nope_clip_alpha: float = 1.0, qc_qr_scale: float = 1.0, kc_scale: float = 1.0, out: tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """MlaPrologV2, with float8 and MX weights, and with the cache modes BSND and TND, which have a row for each token.
+
+    The two RmsNorms are multiplied by qc_qr_scale and kc_scale, and with query_norm_flag the first is an output too.
+    The three quant modes must agree with the dtypes. kv_cache_quant_mode 3 is refused, and so are the two repo modes
+    that go with it; only that mode reads tile_size and k_nope_clip_alpha.
+
+    Runs CANN's MlaPrologV3 and returns query, query_rope, kv_cache, kr_cache, dequant_scale_q_nope, query_norm, dequant_scale_q_norm.
+    Overwrites kv_cache, kr_cache.
     """
 
 def moe_compute_expert_tokens(sorted_experts: Tensor, *, num_experts: int, out: Tensor | None = None) -> Tensor:
@@ -1402,6 +1464,16 @@ def reciprocal(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     Runs CANN's Reciprocal and returns y.
     """
 
+def recurrent_gated_delta_rule(query: Tensor, key: Tensor, value: Tensor, beta: Tensor, state: Tensor, actual_seq_lengths: Tensor, ssm_state_indices: Tensor, g: Tensor | None = None, gk: Tensor | None = None, num_accepted_tokens: Tensor | None = None, *, scale_value: float = 1.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """ChunkGatedDeltaRule for decoding: the state after each token is stored at its slot in ssm_state_indices.
+
+    A sequence starts from the slot of its last accepted token, by default its first. exp(gk) decays each column of
+    the state further. All states are read before any is written, and of equal slots the last wins.
+
+    Runs CANN's RecurrentGatedDeltaRule and returns out, state.
+    Overwrites state.
+    """
+
 def reduce_all(x: Tensor, axes: Any, *, keep_dims: bool = False, out: Tensor | None = None) -> Tensor:
     """Whether every element along axes is true, or not zero.
 
@@ -1561,6 +1633,12 @@ def repeat(x: Tensor, repeat_times: Any, *, out: Tensor | None = None) -> Tensor
     Its meaning is inferred from a sibling, a header or its shape rule: no kernel or golden was found.
     """
 
+def repeat_interleave_grad(y_grad: Tensor, repeats: Tensor, *, axis: int = -1, out: Tensor | None = None) -> Tensor:
+    """The sum of each run of y_grad along axis. repeats holds their lengths, which must add up to that axis.
+
+    Runs CANN's RepeatInterleaveGrad and returns x_grad.
+    """
+
 def reshape(x: Tensor, shape: Any, *, axis: int = 0, num_axes: int = -1, out: Tensor | None = None) -> Tensor:
     """The elements of x in row-major order, under a new shape.
 
@@ -1662,6 +1740,25 @@ def scatter_nd_update(var: Tensor, indices: Tensor, updates: Tensor, *, use_lock
 
     Runs CANN's ScatterNdUpdate and returns var.
     Overwrites var.
+    """
+
+def scatter_pa_cache(key: Tensor, key_cache: Tensor, slot_mapping: Tensor, compress_lens: Tensor | None = None, compress_seq_offset: Tensor | None = None, seq_lens: Tensor | None = None, *, cache_mode: str = 'Norm', out: Tensor | None = None) -> Tensor:
+    """Writes each token's key to its slot in a cache of [blocks, block_size, heads, head_size].
+
+    Of equal slots the last wins, and a slot of -1 is skipped. The three inputs that compress heads are refused.
+
+    Runs CANN's ScatterPaCache and returns key_cache.
+    Overwrites key_cache.
+    """
+
+def scatter_pa_kv_cache(key: Tensor, key_cache: Tensor, slot_mapping: Tensor, value: Tensor, value_cache: Tensor, compress_lens: Tensor | None = None, compress_seq_offset: Tensor | None = None, seq_lens: Tensor | None = None, *, cache_mode: str = 'Norm', scatter_mode: str = 'None', strides: Sequence[int] = (1, 1), offsets: Sequence[int] = (0, 0), out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """Writes each token's key and value to its slot in two paged caches.
+
+    They are [blocks, block_size, heads, head_size], or in PA_NZ [blocks, heads * head_size / chunk, block_size, chunk].
+    Of equal slots the last wins, and a slot of -1 is skipped. The three inputs that compress heads are refused.
+
+    Runs CANN's ScatterPaKvCache and returns key_cache, value_cache.
+    Overwrites key_cache, value_cache.
     """
 
 def select(condition: Tensor, x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -10,6 +10,9 @@ FAMILIES = {
         FlashAttentionScore FlashAttentionScoreGrad FusedInferAttentionScore IncreFlashAttention PromptFlashAttention
         StatelessDropOutGenMask
     """,
+    "caches": """
+        GatherPaKvCache KvRmsNormRopeCache MlaPrologV2 MlaPrologV3 ScatterPaCache ScatterPaKvCache
+    """,
     "collectives": """
         AllGatherMatmulV2 HcomAllReduce MatmulAllReduce MatmulReduceScatterV2 MoeDistributeCombine
         MoeDistributeCombineV2 MoeDistributeDispatch MoeDistributeDispatchV2 NotifyDispatch
@@ -30,7 +33,7 @@ FAMILIES = {
         HcPost HcPostGrad HcPre HcPreGrad HcPreInvRms HcPreSinkhorn HcPreSinkhornGrad
     """,
     "indexed": """
-        CoalesceSparse DynamicStitch GatherV2 ScatterNdUpdate UnsortedSegmentMax UnsortedSegmentMin
+        CoalesceSparse DynamicStitch GatherV2 RepeatInterleaveGrad ScatterNdUpdate UnsortedSegmentMax UnsortedSegmentMin
     """,
     "maths": """
         Abs Add AddN AddV2 Axpy BiasAdd BitwiseAnd Cast Div DivNoNan Equal Erf Exp FloorDiv FloorMod FusedMulAddN
@@ -49,7 +52,7 @@ FAMILIES = {
         RmsNorm RmsNormDynamicMxQuant RmsNormGrad RmsNormQuantV3
     """,
     "optimisers": """
-        ApplyAdagradD ApplyAdamD ApplyGradientDescent AssignAdd
+        ApplyAdagradD ApplyAdamD ApplyAdamW ApplyGradientDescent AssignAdd
     """,
     "positions": """
         ApplyRotaryPosEmb InterleaveRope RopeWithSinCosCache RotaryPositionEmbedding RotaryPositionEmbeddingGrad
@@ -68,6 +71,9 @@ FAMILIES = {
     """,
     "ranking": """
         ApplyTopKTopPWithSorted GroupTopk TopKV2
+    """,
+    "recurrent": """
+        ChunkGatedDeltaRule RecurrentGatedDeltaRule
     """,
     "reductions": """
         BiasAddGrad DiagPartD L2Loss ReduceAll ReduceAllD ReduceAny ReduceAnyD ReduceMax ReduceMaxD ReduceMean

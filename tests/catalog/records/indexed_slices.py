@@ -1,4 +1,5 @@
 import numpy as np
+import torch
 
 from cannery import AttrError, DataError, ShapeError
 from tests.catalog.records import BY_ROWS, record, refusal
@@ -49,4 +50,26 @@ record(
     ],
     peer=lambda var, indices, updates: var.index_copy_(0, indices[:, 0], updates),
     timing=BY_ROWS,
+)
+
+
+def sums_of_runs(y_grad, repeats, *, axis):
+    rows = np.moveaxis(y_grad, axis, 0)
+    sums = np.zeros((len(repeats), *rows.shape[1:]))
+    np.add.at(sums, np.searchsorted(np.cumsum(repeats), np.arange(len(rows)), "right"), rows)
+    return np.moveaxis(sums, 0, axis)
+
+
+def sums_of_runs_in_torch(y_grad, repeats):
+    return y_grad.new_zeros(*y_grad.shape[:-1], len(repeats)).index_add_(-1, torch.repeat_interleave(repeats), y_grad)
+
+
+record(
+    "RepeatInterleaveGrad",
+    reference=sums_of_runs,
+    ulps=4,
+    magnitude=lambda y_grad, repeats, *, axis: sums_of_runs(abs(y_grad), repeats, axis=axis),
+    defaults={"axis": -1},
+    refusals=[refusal(DataError, repeats=[1, 1]), refusal(DataError, repeats=[4, -1]), refusal(AttrError, axis=2)],
+    peer=sums_of_runs_in_torch,
 )

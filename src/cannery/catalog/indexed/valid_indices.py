@@ -25,3 +25,9 @@ def make_distinct(random: Randomness, indices: Array, sizes: Shape) -> None:
     if not is_inside or len(np.unique(indices.reshape(count, -1), axis=0)) < min(count, room):
         places = np.resize(random.distinct(room, min(count, room)), count).astype(np.int64)
         indices[...] = np.stack(np.unravel_index(places, sizes), -1).reshape(indices.shape)
+
+
+def make_add_up(random: Randomness, counts: Array, total: int) -> None:
+    """Make them a split of `total`, unless they are one."""
+    if counts.flags.writeable and counts.size and (counts.min() < 0 or counts.sum() != total):
+        counts[...] = np.diff([0, *np.sort(random.below(total + 1, counts.size - 1)), total])
