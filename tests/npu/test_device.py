@@ -162,6 +162,12 @@ def test_training_with_tied_weights_follows_the_cpu(options, device):
     torch.testing.assert_close(models[1].state_dict(), models[0].state_dict(), check_device=False)
 
 
+def test_a_gradient_that_is_known_to_be_zero():
+    x = torch.ones(2).npu().requires_grad_()
+    x.sgn().sum().backward()
+    same(x.grad, torch.zeros(2))
+
+
 def test_backward_works_in_another_thread():
     x = torch.ones(2, device="npu:1", requires_grad=True)
     thread = threading.Thread(target=lambda: (x * x + x.to("npu:2").to("npu:1")).sum().backward())

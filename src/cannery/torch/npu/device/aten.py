@@ -56,6 +56,7 @@ def register_all() -> None:
             if (has_own or is_composite) and (kernel := _kernel_for(name, overload, has_own=has_own)):
                 register(qualified, kernel)
     register(aten.record_stream.default, lambda *_: None)
+    register(aten._efficientzerotensor.default, aten.zeros.default)
     register(aten.native_dropout.default, _dropout)
     register(aten._has_compatible_shallow_copy_type.default, _can_share_identity, _ABOVE_AUTOGRAD)
     register(aten.scaled_dot_product_attention.default, _attention, _ABOVE_AUTOGRAD)
@@ -83,7 +84,7 @@ def _kernel_for(name: str, overload: str, *, has_own: bool) -> Kernel | None:
     if not has_own and torch.Tag.nondeterministic_seeded in tags:
         return None  # it ends in an operator that takes the device's generator
     compute = compute if schema.is_mutable else _widening_if_need_be(short, compute)
-    return host_kernel(schema, compute, anywhere=frozenset(_ANYWHERE.get(short, ())))
+    return host_kernel(schema, compute, anywhere=_ANYWHERE.get(short, ()))
 
 
 def _widening_if_need_be(name: str, compute: Kernel) -> Kernel:

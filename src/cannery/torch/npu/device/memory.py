@@ -16,10 +16,11 @@ _to_dlpack, _from_dlpack = torch._C._to_dlpack, torch._C._from_dlpack
 _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-_two_integers_at = (ctypes.c_int32 * 2).from_address
+_integer_at = ctypes.c_int64.from_address
 _DLPACK_DEVICE_AT, _DLPACK_EXTENSION = 8, 12  # where a DLTensor names its device, and the type that means PrivateUse1
 _IN_DLPACK = {torch.float32, torch.float16, torch.bfloat16, torch.float64, torch.bool}
 _IN_DLPACK |= {torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64}
+_QUANTIZED = {torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.quint2x4}
 
 
 class Place:
@@ -28,6 +29,7 @@ class Place:
     def __init__(self, index: int) -> None:
         self.index, self.device = index, torch.device("npu", index)
         self.allocated = self.peak = 0
+        self.in_dlpack = ctypes.c_int64.from_buffer((ctypes.c_int32 * 2)(_DLPACK_EXTENSION, index)).value
 
     def count(self, size: int) -> None:
         self.allocated += size
@@ -88,14 +90,13 @@ def on_host(tensor: Tensor, block: Block) -> Tensor:
 
 def on_device(host: Tensor, place: Place) -> Tensor:
     """A device's tensor that takes over the memory of a new CPU tensor."""
-    if host.layout is not torch.strided or host.is_quantized or host.is_nested:
+    dtype = host.dtype
+    if host.layout is not torch.strided or host.is_nested or dtype in _QUANTIZED:
         raise NotImplementedError("the stand-in for torch_npu has no sparse, quantized or nested tensors")
-    dtype, size, offset = host.dtype, host.nbytes, host.storage_offset()
-    if size and dtype in _IN_DLPACK and size == host.untyped_storage().nbytes() and not host.is_neg():
-        tensor = _through_dlpack(host, place)
-        if (strides := host.stride()) == tensor.stride():
-            layout = dtype, host.shape, strides, offset, False
-            tensor.untyped_storage().block = Block(host, layout, place, size)  # type: ignore[attr-defined]
+    if dtype in _IN_DLPACK and (size := host.nbytes) and size == host.untyped_storage().nbytes() and not host.is_neg():
+        tensor, strides = _through_dlpack(host, place), host.stride()
+        if strides == tensor.stride():
+            tensor.untyped_storage().block = Block(host, (dtype, host.shape, strides, 0, False), place, size)  # type: ignore[attr-defined]
             return tensor
     blank = _through_dlpack(torch.empty(16, dtype=torch.uint8, device=CPU), place)
     tensor = with_cpu_kernel(torch.ops.aten.view.dtype, blank, dtype)
@@ -151,8 +152,7 @@ def _follow_memory(storage: Any, block: Block) -> None:
 def _through_dlpack(host: Tensor, place: Place) -> Tensor:
     """The quickest way to change a tensor's device and nothing else, and the only one that can choose its index."""
     capsule = _to_dlpack(host)
-    device = _two_integers_at(_pointer_in(capsule, b"dltensor") + _DLPACK_DEVICE_AT)
-    device[0], device[1] = _DLPACK_EXTENSION, place.index
+    _integer_at(_pointer_in(capsule, b"dltensor") + _DLPACK_DEVICE_AT).value = place.in_dlpack
     return _from_dlpack(capsule)
 
 
