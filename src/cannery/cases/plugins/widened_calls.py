@@ -53,7 +53,8 @@ def readings(call: TtkCall) -> list[tuple[Operator, ByPort[Array]]]:
     if own_fits and not is_asked(results):
         return [as_given]
     if call.operator.hooks.depends_on_dtype:
-        fitting = _fitting(call, [narrow for narrow, each in origins if each == results])
+        in_place = {name: dtype for name, dtype in given.items() if name in results}  # as wide as their results
+        fitting = _fitting(call, [narrow | in_place for narrow, each in origins if each == results])
         # TTK leaves a float64 row as it is. Its data might fit 16 bits, being constant, but hardly just 32.
         is_plain = _narrowed(call, dict.fromkeys(given, DType.bfloat16)) is not None
         may_be_given = own_fits and is_plain and not any(dtype in WIDER for dtype in given.values())
