@@ -1,4 +1,4 @@
-"""MatMul and its siblings. NumPy's BLAS multiplies; widening, the bias and the one rounding are vector code."""
+"""MatMul and its siblings."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from cannery.authoring.definitions import Choices
 from cannery.authoring.sampling import Sample, Sampler
 from cannery.catalog.products.matrix_sizes import product_sizes, result_shape
 from cannery.kernels.program import Program
-from cannery.kernels.steps.blas import as_result, check_sums, pieces, suits_blas, summed_in, temporary_like
+from cannery.kernels.steps.blas import temporary_like
 from cannery.kernels.values import Value, where
 from cannery.kernels.views import View
 from cannery.model.dtypes import HALVES, SINGLES, DType
@@ -20,8 +20,6 @@ from cannery.runtime.layouts import blocked_shape, blocking_of
 
 _HF32_MODE = 64
 _HF32_DROPPED_BITS = 12
-# BLAS repacks the whole operand for each stripe of the other, so stripes are never very thin.
-_STRIPE_ELEMENTS, _LEAST_STRIPE_ROWS = 1 << 22, 512
 _MOST_SAMPLED_COLUMNS = 2048
 
 
@@ -56,18 +54,17 @@ def _kernel(
     y = others[-1]
     if not y.size:
         return
-    program.will_use_blas()
     m, k, n = product_sizes(x1, x2, bias, Tag(y.format, y.plain_shape), transpose_x1, transpose_x2)
     left, right = _matrix(program, x1, (m, k), transpose_x1), _matrix(program, x2, (k, n), transpose_x2)
     result = y if y.format.is_plain else program.temporary((m, n), y.dtype)
-    addends = [] if bias is None else [bias.reshape((n,)).broadcast_to((m, n))]
-    is_hf32 = opImplMode == _HF32_MODE and x1.dtype is DType.float32
-    if m < n:  # transposed, so that it is the larger operand that goes in stripes
-        left, right, result, *addends = (view.transpose((1, 0)) for view in (right, left, result, *addends))
-    _product(program, left, right, addends, result, is_hf32)
+    if opImplMode == _HF32_MODE:
+        left, right = in_hf32(program, left), in_hf32(program, right)
+    if bias is None:
+        program.batched_product(left, right, result)
+    else:
+        program.batched_product(left, right, result, Value.__add__, [bias.reshape((n,))])
     if not y.format.is_plain:
-        plain = result.transpose((1, 0)) if m < n else result
-        blocking_of((m, n), Format.ND, y.format, y.shape[-1]).block(program, plain, y)
+        blocking_of((m, n), Format.ND, y.format, y.shape[-1]).block(program, result, y)
 
 
 def _matrix(program: Program, x: View, shape: Shape, is_transposed: bool) -> View:
@@ -76,42 +73,6 @@ def _matrix(program: Program, x: View, shape: Shape, is_transposed: bool) -> Vie
         blocked, x = x, program.temporary(shape[::-1] if is_transposed else shape, x.dtype)
         blocking_of(x.shape, Format.ND, blocked.format, blocked.shape[-1]).unblock(program, blocked, x)
     return x.transpose((1, 0)) if is_transposed else x
-
-
-def _product(program: Program, left: View, right: View, addends: list[View], y: View, is_hf32: bool) -> None:
-    """y = left @ right + addends, a stripe of rows at a time."""
-    (m, k), n = left.shape, right.shape[1]
-    dtype = summed_in(program, left.dtype, k)
-
-    def widened(source: View, room: View | None) -> View:
-        if room is None:
-            return source
-        room = room[: source.shape[0]]
-        if is_hf32:
-            program.map(_to_hf32, [source.reinterpret(DType.uint32)], [room])
-        else:
-            program.copy(source, room)
-        return room
-
-    def room_for(view: View, *, must_change: bool = False) -> View | None:
-        is_ready = view.dtype is dtype and suits_blas(view) and not must_change
-        return None if is_ready else temporary_like(program, view, dtype)
-
-    def finish(total: Value, *biases: Value) -> Value:
-        total = as_result(total, y.dtype)
-        return total + biases[0].astype(total.dtype) if biases else total
-
-    stripes = pieces(m, max(_STRIPE_ELEMENTS // (k + n), _LEAST_STRIPE_ROWS))
-    right = widened(right, room_for(right, must_change=is_hf32))
-    left_room, total_room = room_for(left[stripes[0]], must_change=is_hf32), room_for(y[stripes[0]])
-    for stripe in stripes:
-        target = y[stripe]
-        total = target if total_room is None else total_room[: target.shape[0]]
-        factors = widened(left[stripe], left_room), right
-        program.matmul(*factors, total)
-        check_sums(program, total, factors, k, left.dtype)
-        if addends or total is not target:
-            program.map(finish, [total, *(addend[stripe] for addend in addends)], [target])
 
 
 def in_hf32(program: Program, x: View) -> View:

@@ -52,4 +52,7 @@ def convert_weight_to_int4_pack(program: Program, weight: View, packed: View) ->
 
     program.copy(weight, codes := program.temporary(weight.shape, NIBBLES_OF[weight.dtype]))
     pairs = codes.bits().reshape((weight.size // 2, 2))
-    program.map(joined, [pairs[:, 0], pairs[:, 1]], [packed.reinterpret(DType.uint8).reshape((weight.size // 2,))])
+    words = packed if packed.dtype is weight.dtype else program.temporary(packed.shape, weight.dtype)  # TTK widens it
+    program.map(joined, [pairs[:, 0], pairs[:, 1]], [words.reinterpret(DType.uint8).reshape((weight.size // 2,))])
+    if words is not packed:
+        program.copy(words, packed)

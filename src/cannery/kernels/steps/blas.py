@@ -92,6 +92,12 @@ def temporary_like(program: Loops, matrices: View, dtype: DType) -> View:
     return program.temporary(matrices.shape, dtype)
 
 
+def stacked(views: Sequence[View]) -> list[View] | None:
+    """Each as one matrix with the rows of all, if none needs a copy for that. One product beats many thin ones."""
+    tall = [each.try_reshape((math.prod(each.shape[:-1]), each.shape[-1])) for each in views]
+    return None if any(each is None for each in tall) else [each for each in tall if each is not None]
+
+
 def as_result(total: Value, dtype: DType) -> Value:
     """A sum, ready to be stored as `dtype`. A whole one wraps, where a direct cast of a float would saturate."""
     return total.astype(DType.int64).astype(dtype) if dtype is DType.int32 and total.is_float else total

@@ -1,17 +1,20 @@
 """Batched and grouped matrix products. A native loop takes the large ones, and BLAS those in float64 and the rest."""
 
 import itertools
-from collections.abc import Callable
+import math
 from typing import NamedTuple
 
 from cannery.kernels.loops import Loops, multiply_matrices
-from cannery.kernels.steps.blas import Result, check_sums, suits_blas, summed_in
-from cannery.kernels.steps.factors import Factor
+from cannery.kernels.steps.blas import Result, check_sums, pieces, stacked, suits_blas, summed_in, temporary_like
+from cannery.kernels.steps.factors import Factor, transposed
 from cannery.kernels.steps.native_products import planning
 from cannery.kernels.views import View
 from cannery.model.dtypes import INTEGERS, Array, DType
 from cannery.model.errors import DataError, DefinitionError
 from cannery.model.shapes import broadcast
+
+# BLAS repacks the whole operand for each stripe of the other, so stripes are never very thin.
+_STRIPE_ELEMENTS, _LEAST_STRIPE_ROWS = 1 << 22, 512
 
 
 class Groups(NamedTuple):
@@ -44,20 +47,15 @@ def batched_product(program: Loops, left: Factor, right: Factor, result: Result)
     batch = broadcast(left=left.shape[:-2], right=right.shape[:-2])
     if result.view.shape != (expected := (*batch, left.shape[-2], right.shape[-1])):
         raise DefinitionError(f"a product gives the shape {expected}, not {result.view.shape}")
+    _check_dtypes(left, right)
     if planning.takes(program, left, right, result):
         planning.add_product(program, left, right, result)
-        return
-
-    def multiply(dtype: DType, total: View) -> list[View]:
-        a, b = _for_blas(program, left, dtype), _for_blas(program, right, dtype)
-        rows = a.size // a.shape[-1]
-        tall, tall_total = a.try_reshape((rows, a.shape[-1])), total.try_reshape((rows, total.shape[-1]))
-        if len(b.shape) == 2 and tall is not None and tall_total is not None and suits_blas(tall):
-            a, total = tall, tall_total  # one product is quicker than many thin ones
-        program.matmul(a, b, total)
-        return [a, b]
-
-    _in_one_rounding(program, left, right, result, multiply)
+    elif result.view.size:
+        extras = [each.broadcast_to(expected) for each in result.extras]
+        if left.shape[-2] < right.shape[-1] and not batch:  # so that it is the larger factor that goes in stripes
+            left, right = right.transposed(), left.transposed()
+            result, extras = result._replace(view=transposed(result.view)), [*map(transposed, extras)]
+        _in_stripes(program, left, right, result._replace(extras=extras))
 
 
 def grouped_product(program: Loops, left: Factor, right: Factor, groups: Groups, result: Result) -> None:
@@ -68,6 +66,7 @@ def grouped_product(program: Loops, left: Factor, right: Factor, groups: Groups,
         raise DefinitionError(f"{groups.name} must be a vector of integers, one for each group")
     if product.shape != (expected := (*(() if splits_rows else listed.shape), left.shape[0], right.shape[-1])):
         raise DefinitionError(f"a grouped product gives the shape {expected}, not {product.shape}")
+    _check_dtypes(left, right)
     (_split_rows if splits_rows else _split_terms)(program, left, right, groups, result)
 
 
@@ -114,13 +113,54 @@ def _split_terms(program: Loops, left: Factor, right: Factor, groups: Groups, re
         for terms, matrix in zip(groups.stretches(listed, left.shape[1]), sums, strict=True):
             multiply_matrices(a[:, terms], b[terms], matrix)
 
-    def multiply(dtype: DType, total: View) -> list[View]:
-        factors = [_for_blas(program, each, dtype) for each in (left, right)]
-        program.raw_numpy(step, [groups.view, *factors], [total])
-        return factors
-
     program.raw_numpy(lambda listed: groups.stretches(listed, left.shape[1]), [groups.view])
-    _in_one_rounding(program, left, right, result, multiply)
+    if result.view.size:
+        dtype = _prepare_blas(program, left, right)
+        factors, total = [_for_blas(program, each, dtype) for each in (left, right)], _room_for(program, result, dtype)
+        program.raw_numpy(step, [groups.view, *factors], [total])
+        _finish(program, _meant(left, right), factors, total, result)
+
+
+def _in_stripes(program: Loops, left: Factor, right: Factor, result: Result) -> None:
+    """By BLAS, some rows at a time, so that the wide copies stay small. The extras have the product's shape."""
+    dtype, meant = _prepare_blas(program, left, right), _meant(left, right)
+    b = _for_blas(program, right, dtype)
+    by_row = [left.widened(program, dtype) if left.parameters else left.unpacked(program).values, result.view]
+    by_row += result.extras
+    if len(b.shape) == 2:
+        by_row = stacked(by_row) or by_row
+    *batch, rows, columns = by_row[1].shape
+    stripes = pieces(rows, max(_STRIPE_ELEMENTS // ((b.shape[-2] + columns) * math.prod(batch)), _LEAST_STRIPE_ROWS))
+    a, product, *_ = (each.narrow(-2, 0, stripes[0].stop) for each in by_row)
+    left_room = None if a.dtype is dtype and suits_blas(a) else temporary_like(program, a, dtype)
+    total_room = _room_for(program, result._replace(view=product), dtype)
+    for stripe in stripes:
+        height = len(range(rows)[stripe])
+        a, target, *extras = (each.narrow(-2, stripe.start, height) for each in by_row)
+        if left_room is not None:
+            program.copy(a, a := left_room.narrow(-2, 0, height))
+        total = target if total_room is product else total_room.narrow(-2, 0, height)
+        program.matmul(a, b, total)
+        _finish(program, meant, [a, b], total, Result(target, result.finish, extras))
+
+
+def _meant(*factors: Factor) -> list[DType]:
+    """The dtypes of what the factors' elements mean."""
+    return [DType.float32 if each.parameters else each.dtype for each in factors]
+
+
+def _check_dtypes(left: Factor, right: Factor) -> None:
+    meant = _meant(left, right)
+    if meant != [DType.int32] * 2 and not all(each.is_float or each.widened is DType.int8 for each in meant):
+        raise DefinitionError(f"there is no matrix product of {left.dtype} and {right.dtype}")
+
+
+def _prepare_blas(program: Loops, left: Factor, right: Factor) -> DType:
+    """It gives the dtype to sum in."""
+    program.will_use_blas()
+    meant = _meant(left, right)
+    deciding = [each for each in meant if each.is_float] or meant
+    return max((summed_in(program, each, left.shape[-1]) for each in deciding), key=lambda each: each.itemsize)
 
 
 def _for_blas(program: Loops, factor: Factor, dtype: DType) -> View:
@@ -128,25 +168,14 @@ def _for_blas(program: Loops, factor: Factor, dtype: DType) -> View:
     return factor.values if is_ready else factor.widened(program, dtype)
 
 
-def _in_one_rounding(
-    program: Loops, left: Factor, right: Factor, result: Result, multiply: Callable[[DType, View], list[View]]
-) -> None:
-    """`multiply` gets the dtype to sum in and a view for the sums, and gives the factors. None of them is empty."""
-    product, terms = result.view, left.shape[-1]
-    stored = dict.fromkeys(DType.float32 if each.parameters else each.dtype for each in (left, right))
-    floats = [each for each in stored if each.widened is not DType.int8]
-    if [*stored] != [DType.int32] and not all(each.is_float for each in floats):
-        raise DefinitionError(f"there is no matrix product of {left.dtype} and {right.dtype}")
-    if not product.size:
-        return
-    program.will_use_blas()
-    dtype = max((summed_in(program, each, terms) for each in floats or stored), key=lambda each: each.itemsize)
-    is_ready = product.dtype is dtype and product.is_contiguous and result.finish is None
-    total = product if is_ready else program.temporary(product.shape, dtype)
-    if terms:
-        check_sums(program, total, multiply(dtype, total), terms, *stored)
-    else:
-        program.fill(total, 0)
-    if not is_ready:
-        is_whole = not any(each.is_float for each in stored)
-        program.map(result.formula(is_whole=is_whole), [total, *result.extras], [product])
+def _room_for(program: Loops, result: Result, dtype: DType) -> View:
+    """Where the sums go: the product itself, if it can take them as they are."""
+    is_ready = result.view.dtype is dtype and result.finish is None and suits_blas(result.view)
+    return result.view if is_ready else temporary_like(program, result.view, dtype)
+
+
+def _finish(program: Loops, meant: list[DType], factors: list[View], total: View, result: Result) -> None:
+    check_sums(program, total, factors, factors[0].shape[-1], *meant)
+    if total is not result.view:
+        is_whole = not any(each.is_float for each in meant)
+        program.map(result.formula(is_whole=is_whole), [total, *result.extras], [result.view])

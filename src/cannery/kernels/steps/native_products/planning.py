@@ -14,7 +14,7 @@ from cannery.kernels.llvm.emitter import has_vector_code
 from cannery.kernels.loops import Loops
 from cannery.kernels.primitives import min_of, sum_of
 from cannery.kernels.range_faults import Remedy
-from cannery.kernels.steps.blas import INT8_TERMS_IN_FLOAT32, Result
+from cannery.kernels.steps.blas import INT8_TERMS_IN_FLOAT32, Result, stacked
 from cannery.kernels.steps.factors import Factor
 from cannery.kernels.steps.native_products.dots import Dots
 from cannery.kernels.steps.native_products.kernel import TILE_ROWS, TOTALS, Form, multiply
@@ -66,8 +66,8 @@ def add_product(program: Loops, left: Factor, right: Factor, result: Result, bou
     by_row = [_in_batch(each, batch) for each in _packed(program, left, dots, is_guarded=is_guarded)]
     by_row += [each.broadcast_to((*batch, *result.view.shape[-2:])) for each in (result.view, *extras)]
     own = [right.values, *right.parameters]
-    if bounds is None and all(math.prod(each.shape[:-2]) == 1 for each in own) and (tall := _stacked(by_row)):
-        batch, by_row = (), tall  # one product is quicker than many thin ones
+    if bounds is None and all(math.prod(each.shape[:-2]) == 1 for each in own) and (tall := stacked(by_row)):
+        batch, by_row = (), tall
     (packed, notes, product, *extras), (values, *parameters) = by_row, (_in_batch(each, batch) for each in own)
 
     count, rows = math.prod(batch), product.shape[-2]
@@ -94,12 +94,6 @@ def add_product(program: Loops, left: Factor, right: Factor, result: Result, bou
         item_bytes=cdiv(terms * width * (right.dtype.itemsize + min(usual_rows, height) // 4) * busy, count),
         form=Form(dots, storage, _finish(program, left, right, result), has_columns, is_guarded, is_in_place),
     )
-
-
-def _stacked(views: Sequence[View]) -> list[View] | None:
-    """Each as one matrix with the rows of all, if none needs a copy for that."""
-    tall = [each.try_reshape((math.prod(each.shape[:-1]), each.shape[-1])) for each in views]
-    return None if any(each is None for each in tall) else [each for each in tall if each is not None]
 
 
 def _is_whole(left: Factor, right: Factor) -> bool:
