@@ -41,14 +41,14 @@ def swi_glu(program: Program, x: View, y: View, *, dim: int = -1) -> None:
     program.map(swiglu, halves(x, dim), [y])
 
 
-def _swiglu_gradients(dy: Value, gate: Value, linear: Value) -> tuple[Value, Value]:
+def swiglu_gradients(dy: Value, gate: Value, linear: Value) -> tuple[Value, Value]:
     return dy * linear * swish_slope(gate), swiglu(gate, dy)
 
 
 @operator("SwiGluGrad", f"y_grad: T{HALF}, x: T{WHOLE} -> x_grad: T[*a, 2*n, *b]", SINGLES)
 def swi_glu_grad(program: Program, y_grad: View, x: View, x_grad: View, *, dim: int = -1) -> None:
     """The gradient of SwiGlu."""
-    program.map(_swiglu_gradients, [y_grad, *halves(x, dim)], halves(x_grad, dim))
+    program.map(swiglu_gradients, [y_grad, *halves(x, dim)], halves(x_grad, dim))
 
 
 def _check_clipped(x: TensorSpec, group_index: TensorSpec | None, *, limit: float) -> None:

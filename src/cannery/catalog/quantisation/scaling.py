@@ -62,6 +62,12 @@ def _without_nan(x: Value) -> Value:
     return where(x == x, x, 0)
 
 
+def _clamped(x: Value, dtype: DType) -> Value:
+    least, greatest = limits_of(dtype)
+    x = where(x > least, x, least)
+    return where(x < greatest, x, greatest)
+
+
 def _nearest(x: Value, dtype: DType, mode: str | None) -> Value:
     mode = mode or nearest_mode(dtype)
     if dtype.is_float:
@@ -80,9 +86,8 @@ def saturated(x: Value, dtype: DType, mode: str | None = None) -> Value:
     """CANN's saturating cast of any float: beyond the range it gives the nearest limit, and for nan 0."""
     if dtype is DType.int32:  # whose limits float32 does not hold
         return round_to(x, dtype, mode or "rint")
-    (least, greatest), x = limits_of(dtype), _without_nan(x)
-    x = where(x > least, x, least)
-    return _nearest(where(x < greatest, x, greatest), dtype, mode)
+    result = _nearest(_clamped(_without_nan(x), dtype), dtype, mode)
+    return _clamped(result, dtype) if mode == "hybrid" else result  # which may take even the greatest number up
 
 
 def in_steps(x: Value, peak: Value, greatest: Operand) -> Value:

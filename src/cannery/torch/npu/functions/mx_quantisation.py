@@ -105,3 +105,42 @@ def npu_rms_norm_dynamic_mx_quant(x: Tensor, **arguments: Any) -> Any:
 @_on_950(f"npu_add_rms_norm_dynamic_mx_quant(Tensor x1, Tensor x2, {_NORM}) -> {_FOUR}")
 def npu_add_rms_norm_dynamic_mx_quant(x1: Tensor, x2: Tensor, **arguments: Any) -> Any:
     return _normalised(OPS.add_rms_norm_dynamic_mx_quant, x1, x2, **arguments)
+
+
+@_on_950(
+    """npu_swiglu_mx_quant(Tensor x, *, Tensor? group_index=None, int activate_dim=-1, bool activate_left=False,
+    int swiglu_mode=0, float clamp_limit=7.0, float glu_alpha=1.702, float glu_bias=1.0, int group_mode=0, int axis=-1,
+    int dst_type=296, str round_mode="rint", int scale_alg=0, float max_dtype_value=0) -> (Tensor, Tensor)"""
+)
+def npu_swiglu_mx_quant(**arguments: Any) -> Any:
+    return _quantised(OPS.swiglu_mx_quant, **arguments)
+
+
+@_on_950(f"npu_swiglu_mx_quant_with_dual_axis(Tensor x, {_DUAL}) -> {_FOUR}")
+def npu_swiglu_mx_quant_with_dual_axis(dst_type_max: float, **arguments: Any) -> Any:
+    return _quantised(OPS.swiglu_mx_quant_with_dual_axis, max_dtype_value=dst_type_max, **arguments)
+
+
+@_on_950(f"_npu_swiglu_backward_mx_quant_with_dual_axis(Tensor x, Tensor y_grad, {_DUAL}) -> {_FOUR}")
+def npu_swiglu_backward_mx_quant_with_dual_axis(dst_type: int, dst_type_max: float, **arguments: Any) -> Any:
+    attrs = {"dst_dtype": _code(dst_type), "max_dtype_value": dst_type_max}
+    return _all_packed(OPS.swiglu_backward_mx_quant_with_dual_axis(**arguments, **attrs))
+
+
+@_on_950(
+    """npu_swiglu_group_quant(Tensor x, *, Tensor? weight=None, Tensor? group_index=None, Tensor? scale=None,
+    int dst_type=291, int quant_mode=0, int block_size=0, bool round_scale=False, float clamp_limit=-1.0,
+    float dst_type_max=15.0, bool output_origin=False) -> (Tensor, Tensor, Tensor)"""
+)
+def npu_swiglu_group_quant(**arguments: Any) -> Any:
+    y, y_scale, y_origin = _quantised(OPS.swiglu_group_quant, **arguments)
+    return y, y_scale, y_origin if arguments["output_origin"] else y_origin.new_empty(0)
+
+
+@_on_950(
+    """npu_swiglu_group_quant_backward(Tensor grad_y, Tensor x, *, Tensor? weight=None, Tensor? y_origin=None,
+    Tensor? group_index=None, float clamp_limit=0.0) -> (Tensor, Tensor)"""
+)
+def npu_swiglu_group_quant_backward(**arguments: Any) -> Any:
+    grad_x, grad_weight = OPS.swiglu_group_quant_grad(**arguments)
+    return grad_x, grad_x.new_empty(0, dtype=torch.float32) if arguments["weight"] is None else grad_weight
