@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.fx
 from torch.utils._pytree import tree_map_only
 
 from cannery.model.dtypes import DType
@@ -16,6 +17,11 @@ from cannery.runtime.groups import refusing_together
 from cannery.runtime.structure import flatten, map_ports
 from cannery.runtime.torch_tensors import torch_dtype
 from cannery.torch.schemas import Schema
+
+# torch.compile prints each graph that it traces, and has no short name for these two.
+_SHORT_NAMES = vars(torch.fx.graph)["dtype_abbrs"]
+_SHORT_NAMES.setdefault(torch_dtype(DType.int4), "i4")
+_SHORT_NAMES.setdefault(torch_dtype(DType.uint1), "u1")
 
 
 def fake_call(schema: Schema, /, *arguments: Any, **keywords: Any) -> Any:
