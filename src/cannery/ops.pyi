@@ -1999,6 +1999,47 @@ def swi_glu_quant(x: Tensor, smooth_scales: Tensor | None = None, offsets: Tenso
     Runs CANN's SwiGluQuant and returns y, scale.
     """
 
+def swiglu_backward_mx_quant_with_dual_axis(x: Tensor, y_grad: Tensor, group_index: Tensor | None = None, *, activate_left: bool = True, round_mode: str = 'rint', scale_alg: int = 0, dst_dtype: int = 35, max_dtype_value: float = 0.0, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """As SwigluMxQuantWithDualAxis, for the gradient of SwiGlu with respect to x.
+
+    Runs CANN's SwigluBackwardMxQuantWithDualAxis and returns y1_out, mxscale1_out, y2_out, mxscale2_out.
+    """
+
+def swiglu_group_quant(x: Tensor, weight: Tensor | None = None, group_index: Tensor | None = None, scale: Tensor | None = None, *, dst_type: int = 36, quant_mode: int = 0, block_size: int = 0, round_scale: bool = False, clamp_limit: float = -1.0, dst_type_max: float = 15.0, output_origin: bool = False, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Quantises y_origin = SwiGlu(x) * weight. A clamp_limit above 0 bounds the gate above, and the other half.
+
+    quant_mode 0 gives float8 in blocks of 128, whose scales round_scale rounds up to powers of two, and 1 gives an MX
+    format. 2 and 3 give hifloat8: times each group's scale, or with each group's greatest magnitude at dst_type_max.
+    group_index counts the rows of each group, as far as x has rows; later ones give 0. y_origin is always written.
+
+    Runs CANN's SwigluGroupQuant and returns y, y_scale, y_origin.
+    """
+
+def swiglu_group_quant_grad(grad_y: Tensor, x: Tensor, weight: Tensor | None = None, y_origin: Tensor | None = None, group_index: Tensor | None = None, *, clamp_limit: float = -1.0, out: tuple[Tensor, Tensor | None] | None = None) -> tuple[Tensor, Tensor | None]:
+    """The gradient of SwigluGroupQuant's y_origin with respect to x; also the sum of grad_y * y_origin in each row.
+
+    The gradient is 0 at clamp_limit and beyond it, and in rows after the last group.
+
+    Runs CANN's SwigluGroupQuantGrad and returns grad_x, grad_weight.
+    """
+
+def swiglu_mx_quant(x: Tensor, group_index: Tensor | None = None, *, activate_dim: int = -1, activate_left: bool = False, swiglu_mode: int = 0, clamp_limit: float = 7.0, glu_alpha: float = 1.702, glu_bias: float = 1.0, group_mode: int = 0, axis: int = -1, dst_type: int = 40, round_mode: str = 'rint', scale_alg: int = 0, max_dtype_value: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """DynamicMxQuant along axis of SwiGlu, or with swiglu_mode 1 of ClippedSwiglu on alternate elements.
+
+    group_index counts the rows of each group. Along the first axis, each group starts a new pair of blocks, whose
+    scales follow those of the group before. Along the last axis, groups change nothing.
+
+    Runs CANN's SwigluMxQuant and returns y, mxscale.
+    """
+
+def swiglu_mx_quant_with_dual_axis(x: Tensor, group_index: Tensor | None = None, *, activate_left: bool = True, round_mode: str = 'rint', scale_alg: int = 0, dst_type: int = 35, max_dtype_value: float = 0.0, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """DynamicMxQuantWithDualAxis of SwiGlu.
+
+    With group_index, y2 and its scales are those of GroupedDynamicMxQuant, and rows after the last group are 0 there.
+
+    Runs CANN's SwigluMxQuantWithDualAxis and returns y1, mx_scale1, y2, mx_scale2.
+    """
+
 def tanh(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic tangent.
 

@@ -24,6 +24,7 @@ FAMILIES = {
     """,
     "gates": """
         ClippedSwiglu DequantSwigluQuant GeGluGradV2 GeGluV2 GeluMul GeluQuant SwiGlu SwiGluGrad SwiGluQuant
+        SwigluBackwardMxQuantWithDualAxis SwigluGroupQuant SwigluGroupQuantGrad SwigluMxQuant SwigluMxQuantWithDualAxis
     """,
     "grouped_products": """
         FFN GroupedMatmul GroupedMatmulFinalizeRouting GroupedMatmulSwigluQuant GroupedMatmulSwigluQuantV2
