@@ -1,6 +1,7 @@
-"""Compiles for sm_90 every kernel that the vectors and the hand-tuned operators launch. Nothing is run.
+"""Compiles for sm_90 the kernels of the vectors, of one call of each other operator, and the hand-tuned ones.
 
-With an argument N, it takes only each operator's first N vectors, and none of HcPre's, whose formulas are many.
+Nothing is run. With an argument N, it takes only each operator's first N vectors. It then leaves out the operators
+that have none, and HcPre, whose formulas are many.
 """
 
 import itertools
@@ -11,6 +12,8 @@ import numpy as np
 import cannery
 from cannery.cases.generating.samples import sample_call
 from cannery.catalog.collectives.token_rows import pack_rows, sum_rows
+from tests.catalog.test_values import SMALL, main_columns
+from tests.gpu.on_device.test_values import WITHOUT_VECTORS
 from tests.gpu.on_device.test_vectors import ON_GPU, run_case
 from tests.gpu.running import noting_refusal, run_on_device, to_device
 from tests.gpu.stand_ins import compile_only
@@ -37,11 +40,16 @@ def main(per_operator):
         for case in itertools.islice(cases, per_operator):
             with noting_refusal(name, []):
                 run_case(case)
+    for name in [] if per_operator else WITHOUT_VECTORS:
+        call = sample_call(cannery.operators()[name], main_columns(name)[0], SMALL[3])
+        with noting_refusal(name, []):
+            run_on_device(name, call.inputs, call.attrs, formats=call.formats)
     for name, shape in LARGE:
         operator = cannery.operators()[name]
         column = next((each for each in operator.columns() if "'bfloat16'" in repr(each)), operator.columns()[0])
         call = sample_call(operator, column, shape)
-        run_on_device(name, call.inputs, call.attrs, formats=call.formats)
+        for _ in range(2):  # the second uses the kept plan
+            run_on_device(name, call.inputs, call.attrs, formats=call.formats)
     rows, index = to_device(np.ones((9, 7168), "bfloat16")), to_device(np.zeros((3, 8), "int64"))
     pack_rows([rows, rows], index[0])
     sum_rows([rows, rows], index, index.float())
