@@ -17,7 +17,7 @@ from tests.support import widened
 from tests.torch.sampled import OPERATORS, as_wide_array, has_blocked_matrix, is_inexact, tensors_in, torch_call
 
 # The hyper-connection's rules have tests of their own.
-RULED = [name for name in COMPUTING if cannery.torch.is_differentiable(name) and not name.startswith("Hc")]
+RULED = [name for name in COMPUTING if cannery.torch.is_differentiable(name) and not name.startswith(("Hc", "Mhc"))]
 SHAPES = [(3, 4), (2, 3, 2), (), (5,), (0, 3), (2, 1, 3, 2), (1,), (2, 0)]
 STEP, PROBES = 1e-6, 6
 

@@ -19,13 +19,13 @@ def wide_temporary(program: Program, *shape: int) -> View:
     return program.temporary(shape, program.computed(DType.float32))
 
 
-def _softmax(logit: Value) -> Value:
+def softmax(logit: Value) -> Value:
     weight = exp(logit - max_of(logit))
     return weight / sum_of(weight)
 
 
 def _softmax_grad(grad: Value, logit: Value) -> Value:
-    share = _softmax(logit)
+    share = softmax(logit)
     return share * (grad - sum_of(grad * share))
 
 
@@ -70,7 +70,7 @@ class Gates:
         """The matrices after 0 to `steps` normalisations. They take turns in `kept` places."""
         program, matrices = self._program, wide_temporary(self._program, kept, self._hc, self._hc, self._tokens)
         logits = self._parts(self._logits)[2]
-        program.reduce(lambda logit, eps: _softmax(logit) + eps, [logits, self._eps], [matrices[0]], [_ALONG_ROWS])
+        program.reduce(lambda logit, eps: softmax(logit) + eps, [logits, self._eps], [matrices[0]], [_ALONG_ROWS])
         normalise(program, matrices, self._eps, steps)
         return matrices
 

@@ -6,7 +6,7 @@ from typing import Any
 from cannery.model.errors import AttrError, ShapeError
 from cannery.model.tensor_spec import TensorSpec
 
-_MAX_STREAMS = 16
+MAX_STREAMS = 16
 _MAX_ITERATIONS = 1000
 
 
@@ -23,7 +23,7 @@ def check_streams(*_: TensorSpec, sizes: Mapping[str, Any]) -> None:
 
 def check_gates(*_: TensorSpec, sizes: Mapping[str, Any], hc_mult: int, hc_sinkhorn_iters: int) -> None:
     for attr, value, most in (
-        ("hc_mult", hc_mult, _MAX_STREAMS),
+        ("hc_mult", hc_mult, MAX_STREAMS),
         ("hc_sinkhorn_iters", hc_sinkhorn_iters, _MAX_ITERATIONS),
     ):
         if not 1 <= value <= most:

@@ -21,7 +21,7 @@ _NORMED = "x: T[*a, *n @ begin_norm_axis] & [*b, *p @ begin_params_axis], gamma:
 _STATISTIC = "P[*a, *ones(n)]"
 
 
-def layer_normalised(x: Value, gamma: Value, beta: Value, epsilon: float) -> tuple[Value, Value, Value, Value]:
+def layer_normalised(x: Value, gamma: Value, beta: Value, epsilon: float | Value) -> tuple[Value, Value, Value, Value]:
     """y, the mean, the biased variance and rstd."""
     mean = mean_of(x)
     centred = x - mean
@@ -30,6 +30,11 @@ def layer_normalised(x: Value, gamma: Value, beta: Value, epsilon: float) -> tup
     variance = maximum(mean_of(centred * centred) - drift * drift, 0)
     rstd = 1 / sqrt(variance + epsilon)
     return (centred - drift) * rstd * gamma + beta, mean, variance, rstd
+
+
+def through_layer_norm(grad: Value, unit: Value, rstd: Value) -> Value:
+    """The gradient of x, from that of its normalised form, `unit`."""
+    return rstd * (grad - mean_of(grad) - unit * mean_of(grad * unit))
 
 
 @rowwise(
@@ -115,7 +120,7 @@ def _x_backprop(name: str, spread: str, rstd_of: Callable[[Value, bool], Value],
         def formula(dy: Value, x: Value, given: Value, mean: Value, gamma: Value) -> tuple[Value, Value]:
             rstd = rstd_of(given, is_half)
             unit, scaled = (x - mean) * rstd, dy * gamma
-            return rstd * (scaled - mean_of(scaled) - unit * mean_of(scaled * unit)), unit
+            return through_layer_norm(scaled, unit, rstd), unit
 
         axes = [axis for axis, size in enumerate(mean.shape) if size == 1]
         program.reduce(formula, [dy, x, given, mean, gamma], outputs, axes)

@@ -12,7 +12,7 @@ from cannery.kernels.values import Value
 from cannery.kernels.views import View
 from cannery.model.dtypes import HALVES, SINGLES
 from cannery.model.errors import ShapeError
-from cannery.model.shapes import is_known
+from cannery.model.shapes import Shape, is_known
 from cannery.model.tensor_spec import TensorSpec
 
 # T is the data's dtype. gamma (P) has it too, or else float32.
@@ -81,11 +81,17 @@ def check_one_for_each_row(x: TensorSpec, gamma: TensorSpec, **statistics: Tenso
                 raise ShapeError(f"{name} has shape {spec.shape}, but must hold one number for each of {rows} rows")
 
 
-def _sample_grad(sampler: Sampler) -> Sample:
+def sample_rows(sampler: Sampler) -> tuple[Shape, Shape, Drawn]:
+    """The shapes of a batch and of one row, and an rstd."""
     shape = sampler.with_rank(1)
     first_axis = sampler.axis(len(shape)) % len(shape)
     rows, row = shape[:first_axis], shape[first_axis:]
-    return Sample([shape, shape, Drawn(sampler.choice(rows + (1,) * len(row), rows), 0.25, 4), row])
+    return shape, row, Drawn(sampler.choice(rows + (1,) * len(row), rows), 0.25, 4)
+
+
+def _sample_grad(sampler: Sampler) -> Sample:
+    shape, row, rstd = sample_rows(sampler)
+    return Sample([shape, shape, rstd, row])
 
 
 @operator(
