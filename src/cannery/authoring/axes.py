@@ -63,8 +63,10 @@ def solve(term: Term, name: str, size: int, sizes: Mapping[str, Any]) -> int | N
     if not term.is_solvable:
         return None
     far = 1 << 20  # where no difference is negative
-    start, after = (evaluate(term.tree, {**sizes, name: guess}) for guess in (far, far + 1))
-    return None if UNKNOWN in (start, size) or after <= start else far + cdiv(size - start, after - start)
+    before, start, after = (evaluate(term.tree, {**sizes, name: guess}) for guess in (far - 1, far, far + 1))
+    if UNKNOWN in (start, size) or after <= start or after - start != start - before:  # a square is not solved
+        return None
+    return far + cdiv(size - start, after - start)
 
 
 class Axes:
