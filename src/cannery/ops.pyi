@@ -388,6 +388,20 @@ def convert_weight_to_int4_pack(weight: Tensor, *, out: Tensor | None = None) ->
     Runs CANN's ConvertWeightToINT4Pack and returns weight_int4_pack.
     """
 
+def deep_norm(x: Tensor, gx: Tensor, beta: Tensor, gamma: Tensor, *, alpha: float = 0.3, epsilon: float = 1e-06, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The layer norm of alpha * x + gx over the axes that gamma spans, after its mean and rstd.
+
+    Runs CANN's DeepNorm and returns mean, rstd, y.
+    """
+
+def deep_norm_grad(dy: Tensor, x: Tensor, gx: Tensor, gamma: Tensor, mean: Tensor, rstd: Tensor, *, alpha: float = 0.3, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The gradients of DeepNorm's four inputs.
+
+    mean and rstd hold one number for each row, in any shape. dbeta and dgamma are always float32.
+
+    Runs CANN's DeepNormGrad and returns dx, dgx, dbeta, dgamma.
+    """
+
 def dequant_swiglu_quant(x: Tensor, weight_scale: Tensor | None = None, activation_scale: Tensor | None = None, bias: Tensor | None = None, quant_scale: Tensor | None = None, quant_offset: Tensor | None = None, group_index: Tensor | None = None, *, activate_left: bool = False, quant_mode: str = 'static', dst_type: int = 2, round_mode: str = 'rint', activate_dim: int = -1, swiglu_mode: int = 0, clamp_limit: float = 7.0, glu_alpha: float = 1.702, glu_bias: float = 1.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
     """SwiGlu of x * weight_scale * activation_scale + bias, quantised along the last axis.
 
@@ -752,6 +766,30 @@ def greater_equal(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tenso
     Runs CANN's GreaterEqual and returns y.
     """
 
+def group_norm_silu(x: Tensor, gamma: Tensor | None = None, beta: Tensor | None = None, *, num_groups: int, eps: float = 1e-05, activate_silu: bool = True, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """GroupNormSwish with a swish_scale of 1, and with optional parameters.
+
+    mean and rstd have the parameters' dtype, as on the Ascend 950. Earlier chips give them that of x.
+
+    Runs CANN's GroupNormSilu and returns y, mean, rstd.
+    """
+
+def group_norm_swish(x: Tensor, gamma: Tensor, beta: Tensor, *, num_groups: int, data_format: str = 'NCHW', eps: float = 1e-05, activate_swish: bool = True, swish_scale: float = 1.0, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """z * sigmoid(swish_scale * z), where z is the group norm of x; also each group's mean and rstd.
+
+    Without activate_swish, y is z.
+
+    Runs CANN's GroupNormSwish and returns y, mean, rstd.
+    """
+
+def group_norm_swish_grad(dy: Tensor, mean: Tensor, rstd: Tensor, x: Tensor, gamma: Tensor, beta: Tensor, *, num_groups: int, data_format: str = 'NCHW', swish_scale: float = 1.0, dgamma_is_require: bool = True, dbeta_is_require: bool = True, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of GroupNormSwish's three inputs.
+
+    dgamma and dbeta are always written here, but CANN promises them only if they are required.
+
+    Runs CANN's GroupNormSwishGrad and returns dx, dgamma, dbeta.
+    """
+
 def group_quant(x: Tensor, scale: Tensor, group_index: Tensor, offset: Tensor | None = None, *, dst_type: int = 2, out: Tensor | None = None) -> Tensor:
     """x * scale + offset, saturated to dst_type. Each group has a row of scale, and ends at its row in group_index.
 
@@ -1048,6 +1086,15 @@ def logical_or(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     Runs CANN's LogicalOr and returns y.
     """
 
+def masked_softmax_with_rel_pos_bias(x: Tensor, atten_mask: Tensor | None, relative_pos_bias: Tensor, *, scale_value: float = 1.0, inner_precision_mode: int = 0, out: Tensor | None = None) -> Tensor:
+    """The softmax of scale_value * x + atten_mask + relative_pos_bias, along the last axis.
+
+    x is [batch, windows, heads, s, t], or has the first two axes merged. The mask is for each window, and the bias
+    for each head.
+
+    Runs CANN's MaskedSoftmaxWithRelPosBias and returns y.
+    """
+
 def mat_mul(x1: Tensor, x2: Tensor, bias: Tensor | None = None, *, transpose_x1: bool = False, transpose_x2: bool = False, formats: Mapping[str, Any] | None = None, out: Tensor | None = None) -> Tensor:
     """x1 @ x2 + bias for matrices, either of which may be transposed.
 
@@ -1102,6 +1149,38 @@ def maximum(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The larger of x1 and x2, with broadcasting. A nan in either gives nan, and 0 is above -0.
 
     Runs CANN's Maximum and returns y.
+    """
+
+def mhc_pre(x: Tensor, phi: Tensor, alpha: Tensor, bias: Tensor, gamma: Tensor | None = None, *, out_flag: int = 0, norm_eps: float = 1e-06, hc_eps: float = 1e-06, op_impl_mode: int = 0, out: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None]:
+    """As HcPre, but h_res is what goes into the softmax, and x is multiplied by gamma before it meets phi.
+
+    If alpha has two elements, phi and bias have no part for h_res, which is then one 0. With out_flag, it also gives
+    what MhcPreBackward needs. With op_impl_mode 1, the factors of h_mix are first rounded to 10 bits of mantissa.
+
+    Runs CANN's MhcPre and returns hin, h_post, h_res, inv_rms, h_mix, h_pre.
+    """
+
+def mhc_pre_backward(x: Tensor, phi: Tensor, alpha: Tensor, grad_h_in: Tensor, grad_h_post: Tensor, grad_h_res: Tensor, inv_rms: Tensor, h_mix: Tensor, h_pre: Tensor, h_post: Tensor, gamma: Tensor | None = None, grad_x_post: Tensor | None = None, *, hc_eps: float = 1e-06, out: tuple[Tensor, Tensor, Tensor, Tensor, Tensor | None] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor | None]:
+    """The gradients of MhcPre's inputs, given those of its first three outputs, and what it saved.
+
+    grad_x_post, which reaches x through MhcPost, is added to grad_x.
+
+    Runs CANN's MhcPreBackward and returns grad_x, grad_phi, grad_alpha, grad_bias, grad_gamma.
+    """
+
+def mhc_sinkhorn(h_res: Tensor, *, eps: float = 1e-06, num_iters: int = 20, out_flag: int = 0, out: tuple[Tensor, Tensor | None, Tensor | None] | None = None) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """softmax(h_res) + eps, with its columns and rows divided in turn by their sums plus eps.
+
+    The softmax counts as the first division of rows. With out_flag, it also gives each step's result and sums for
+    MhcSinkhornBackward, in the order in which the Ascend 950 stores them. Their padding is 0.
+
+    Runs CANN's MhcSinkhorn and returns y, norm_out, sum_out.
+    """
+
+def mhc_sinkhorn_backward(grad_y: Tensor, norm: Tensor, sum: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The gradient of MhcSinkhorn, from the steps that it saved. Their sizes tell the number of iterations.
+
+    Runs CANN's MhcSinkhornBackward and returns grad_input.
     """
 
 def minimum(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -3,8 +3,8 @@
 FAMILIES = {
     "activations": """
         ConfusionSoftmaxGrad Elu EluGrad FastGelu FastGeluGrad Gelu GeluGrad GeluGradV2 GeluV2 LeakyRelu LeakyReluGrad
-        Relu ReluGrad RsqrtGrad SigmoidGrad SoftmaxCrossEntropyWithLogits SoftmaxGrad SoftmaxGradExt SoftmaxV2 Softplus
-        TanhGrad
+        MaskedSoftmaxWithRelPosBias Relu ReluGrad RsqrtGrad SigmoidGrad SoftmaxCrossEntropyWithLogits SoftmaxGrad
+        SoftmaxGradExt SoftmaxV2 Softplus TanhGrad
     """,
     "attention": """
         FlashAttentionScore FlashAttentionScoreGrad FusedInferAttentionScore IncreFlashAttention PromptFlashAttention
@@ -31,7 +31,8 @@ FAMILIES = {
         QuantGroupedMatmulDequant QuantGroupedMatmulInplaceAdd
     """,
     "hyper_connection": """
-        HcPost HcPostGrad HcPre HcPreGrad HcPreInvRms HcPreSinkhorn HcPreSinkhornGrad
+        HcPost HcPostGrad HcPre HcPreGrad HcPreInvRms HcPreSinkhorn HcPreSinkhornGrad MhcPre MhcPreBackward MhcSinkhorn
+        MhcSinkhornBackward
     """,
     "indexed": """
         CoalesceSparse DynamicStitch GatherV2 RepeatInterleaveGrad ScatterNdUpdate UnsortedSegmentMax UnsortedSegmentMin
@@ -49,8 +50,9 @@ FAMILIES = {
     "norms": """
         AddLayerNorm AddRmsNorm AddRmsNormCast AddRmsNormDynamicMxQuant AddRmsNormDynamicQuant AddRmsNormQuant
         BNInferenceD BNTrainingReduce BNTrainingReduceGrad BNTrainingUpdate BNTrainingUpdateGrad BNTrainingUpdateV3
-        GemmaRmsNorm LayerNorm LayerNormBetaGammaBackpropV2 LayerNormV3 LayerNormXBackpropV2 LayerNormXBackpropV3
-        RmsNorm RmsNormDynamicMxQuant RmsNormGrad RmsNormQuantV3
+        DeepNorm DeepNormGrad GemmaRmsNorm GroupNormSilu GroupNormSwish GroupNormSwishGrad LayerNorm
+        LayerNormBetaGammaBackpropV2 LayerNormV3 LayerNormXBackpropV2 LayerNormXBackpropV3 RmsNorm RmsNormDynamicMxQuant
+        RmsNormGrad RmsNormQuantV3
     """,
     "optimisers": """
         ApplyAdagradD ApplyAdamD ApplyAdamW ApplyGradientDescent AssignAdd

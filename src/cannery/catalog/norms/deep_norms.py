@@ -15,7 +15,8 @@ _STATISTIC = "float32[..., *ones(n)]"
 
 @rowwise(
     "DeepNorm",
-    f"x: T[..., *n], gx: T[..., *n], beta: T[*n], gamma: T[*n] -> mean: {_STATISTIC}, rstd: {_STATISTIC}, y: T[..., *n]",
+    "x: T[..., *n], gx: T[..., *n], beta: T[*n], gamma: T[*n]"
+    f" -> mean: {_STATISTIC}, rstd: {_STATISTIC}, y: T[..., *n]",
     SINGLES,
     over="n",
     domain={"epsilon": EPSILONS},

@@ -1,19 +1,17 @@
 """DeepNorm and GroupNormSwish."""
 
-import math
-
 from torch import Tensor
 
 from cannery.authoring.gradient_precision import double, wide
 from cannery.authoring.gradients import OPS, Gradients, gradient_of
 
 
-def _through_statistics(
-    centred: Tensor, rstd: Tensor, dmean: Tensor | None, drstd: Tensor | None, count: int
-) -> Tensor:
-    """What the gradients of the mean and of rstd add to that of the normalised tensor."""
-    slope = 0 if drstd is None else -drstd * double(rstd) ** 3
-    return (centred * slope + (0 if dmean is None else dmean)) / count
+def _through_statistics(x: Tensor, rstd: Tensor, dmean: Tensor | None, drstd: Tensor | None) -> Tensor:
+    """What the gradients of the mean and of rstd add to that of x."""
+    rows = x.reshape(rstd.numel(), x.numel() // max(rstd.numel(), 1))
+    slope = 0 if drstd is None else (-drstd * double(rstd) ** 3).reshape(-1, 1)
+    more = (rows - rows.mean(1, keepdim=True)) * slope + (0 if dmean is None else dmean.reshape(-1, 1))
+    return more.reshape(x.shape) / rows.shape[1]
 
 
 @gradient_of("DeepNorm")
@@ -32,7 +30,7 @@ def _deep_norm(
     dy = x.new_zeros(x.shape) if dy is None else dy
     dx, dgx, dbeta, dgamma = OPS.deep_norm_grad(dy, x, gx, gamma, mean, rstd, alpha=alpha)
     if dmean is not None or drstd is not None:
-        more = _through_statistics(alpha * double(x) + gx - mean, rstd, dmean, drstd, gamma.numel())
+        more = _through_statistics(alpha * double(x) + gx, rstd, dmean, drstd)
         dx, dgx = dx + alpha * more, dgx + more
     return {"x": dx, "gx": dgx, "beta": dbeta, "gamma": dgamma}
 
@@ -62,7 +60,5 @@ def _group_norm_swish(
         dy, mean, rstd, x, gamma, beta, num_groups=num_groups, swish_scale=swish_scale
     )
     if dmean is not None or drstd is not None:
-        count = math.prod(x.shape[1:]) // num_groups
-        centred = double(x).reshape(*mean.shape, count).movedim(-1, 0) - mean
-        dx = dx + _through_statistics(centred, rstd, dmean, drstd, count).movedim(0, -1).reshape(x.shape)
+        dx = dx + _through_statistics(double(x), rstd, dmean, drstd)
     return {"x": dx, "gamma": dgamma, "beta": dbeta}

@@ -162,23 +162,20 @@ def group_norm_swish_grad(
 
     dgamma and dbeta are always written here, but CANN promises them only if they are required.
     """
-    inputs: list[View | float] = [_grouped(program, view, num_groups) for view in (dy, x)]
-    inputs += [program.reshape(view, (*view.shape, 1, 1)) for view in (mean, rstd)]
-    inputs += [*(_by_channel(program, view, num_groups) for view in (gamma, beta)), swish_scale]
+    dy, x = (_grouped(program, view, num_groups) for view in (dy, x))
+    mean, rstd = (program.reshape(view, (*view.shape, 1, 1)) for view in (mean, rstd))
+    gamma, beta = (_by_channel(program, view, num_groups) for view in (gamma, beta))
 
-    def terms(
-        dy: Value, x: Value, mean: Value, rstd: Value, gamma: Value, beta: Value, scale: Value
-    ) -> tuple[Value, ...]:
-        unit = (x - mean) * rstd
-        return dy * swish_slope(scale * (unit * gamma + beta)), unit, gamma, rstd
+    def through_swish(dy: Value, x: Value, mean: Value, rstd: Value, gamma: Value, beta: Value, scale: Value) -> Value:
+        return dy * swish_slope(scale * ((x - mean) * rstd * gamma + beta))
 
-    def of_x(*values: Value) -> Value:
-        dz, unit, gamma, rstd = terms(*values)
-        return through_layer_norm(dz * gamma, unit, rstd)
+    def of_x(dz: Value, x: Value, mean: Value, rstd: Value, gamma: Value) -> Value:
+        return through_layer_norm(dz * gamma, (x - mean) * rstd, rstd)
 
-    def of_parameters(*values: Value) -> tuple[Value, Value]:
-        dz, unit, *_ = terms(*values)
-        return sum_of(dz * unit), sum_of(dz)
+    def of_parameters(dz: Value, x: Value, mean: Value, rstd: Value) -> tuple[Value, Value]:
+        return sum_of(dz * ((x - mean) * rstd)), sum_of(dz)
 
-    program.reduce(of_x, inputs, outputs[:1], _WITHIN_GROUPS)
-    program.reduce(of_parameters, inputs, outputs[1:], _ACROSS_CHANNELS)
+    dz = program.temporary(x.shape, program.computed(x.dtype))
+    program.map(through_swish, [dy, x, mean, rstd, gamma, beta, swish_scale], [dz])
+    program.reduce(of_x, [dz, x, mean, rstd, gamma], outputs[:1], _WITHIN_GROUPS)
+    program.reduce(of_parameters, [dz, x, mean, rstd], outputs[1:], _ACROSS_CHANNELS)
