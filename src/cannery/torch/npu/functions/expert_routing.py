@@ -59,7 +59,8 @@ def npu_moe_init_routing_v2(
     if scale is None or scale.itemsize > 1 or scale.dim() < 2 or quant_mode != _UNQUANTISED:
         return tuple(route(x, scale))
     # MX scales are rows of their own. In pairs, torch_npu returns them as plain bytes.
-    scales = route(scale.flatten(1))[0].unflatten(-1, scale.shape[1:])
+    scales = route(scale.flatten(1))[0]
+    scales = scales.view(*scales.shape[:-1], *scale.shape[1:])
     return *route(x)[:3], scales.view(torch.uint8) if scale.dim() > 2 else scales
 
 
