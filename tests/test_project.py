@@ -23,6 +23,11 @@ def test_own_operator_example():
     ]
 
 
+def test_the_decoder_layer_matches_plain_torch():
+    printed = run_python("import runpy; runpy.run_path('examples/moe_decoder_layer.py', run_name='__main__')")
+    assert [line.partition(":")[0] for line in printed.splitlines()] == ["prefill", "decode"]
+
+
 @pytest.mark.parametrize(
     "page",
     ["README.md", *(f"docs/{name}.md" for name in ("python", "layouts", "hyper-connection", "torch", "defining"))],
