@@ -44,6 +44,8 @@ class _Draft:
         def lengths(most: int) -> Fixed:
             return Fixed([most - sampler.integer(0, most) for _ in range(count)])
 
+        queries: Fixed | None
+        keys: Fixed | None
         if self.is_packed:
             queries, keys = (
                 Fixed(samples.sample_ends(sampler, count, each)) for each in (self.query.tokens, self.keys)
@@ -108,11 +110,16 @@ class _Draft:
     def _add_cache_scales(self) -> None:
         sampler, (blocks, heads, size, _) = self.sampler, self.key
         sequences, has_offset = self.count if self.is_paged else blocks, sampler.choice(False, True)
-        shapes = {"": (2, heads, self.key.channels) if self.key == self.value else (2,)}
+        shapes: dict[str, Shape] = {"": (2, heads, self.key.channels) if self.key == self.value else (2,)}
         if "key_antiquant_scale" in self.ports and sampler.choice(True, True, False):
             shapes = {}
             for prefix, sizes in (("key_", self.key), ("value_", self.value)):
-                by_mode = [(heads, 1, sizes.channels), (sequences, self.keys), (heads,), (sequences, heads, self.keys)]
+                by_mode: list[Shape] = [
+                    (heads, 1, sizes.channels),
+                    (sequences, self.keys),
+                    (heads,),
+                    (sequences, heads, self.keys),
+                ]
                 by_mode += [(blocks, size), (blocks, heads, size)] * self.is_paged
                 self.attrs[f"{prefix}antiquant_mode"] = mode = sampler.integer(0, len(by_mode) - 1)
                 shapes[prefix] = by_mode[mode]
@@ -159,6 +166,6 @@ def valid_inputs(ports: Sequence[str], checked: Callable[[tuple[Any, ...], dict[
         samples.mend_lengths(random, keys, call.key.tokens * blocks.shape[1])
         if is_drawn(blocks) and call.key.batch:
             draw = random.distinct if blocks.size <= call.key.batch else random.below
-            blocks.flat = draw(call.key.batch, blocks.size)
+            blocks.flat[:] = draw(call.key.batch, blocks.size)
 
     return make_valid

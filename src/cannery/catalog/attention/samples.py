@@ -61,9 +61,9 @@ def mend_mask(random: Randomness, mask: Array | None, mode: int) -> None:
 
 def mend_ends(random: Randomness, ends: Array | None, total: int) -> None:
     if ends is not None and is_drawn(ends) and ends.size:
-        ends.flat = [*np.sort(random.below(total + 1, ends.size - 1)), total]
+        ends.flat[:] = [*np.sort(random.below(total + 1, ends.size - 1)), total]
 
 
 def mend_lengths(random: Randomness, lengths: Array | None, most: int) -> None:
     if lengths is not None and is_drawn(lengths):
-        lengths.flat = most - random.below(max(most, 1), lengths.size)
+        lengths.flat[:] = most - random.below(max(most, 1), lengths.size)

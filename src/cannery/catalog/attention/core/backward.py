@@ -75,8 +75,8 @@ def attend_backward(
     )
     dbias = None if gradients.bias is None else zeros((attention.count, heads, *gradients.bias.shape[2:]))
     dslopes = None if gradients.slopes is None else zeros((attention.count, heads))
-    for target in filter(None, (gradients.query, gradients.query_rope)):
-        program.fill(target, 0)
+    for dquery in filter(None, (gradients.query, gradients.query_rope)):
+        program.fill(dquery, 0)
     shared = operands(program, attention, WORKSPACE_PANELS + 3)
     if drift.size and attention.count:
         by_line = (dout, gradients.query, gradients.query_rope)
@@ -151,8 +151,8 @@ def _attend_backward(k: Builder, items: Iterator[Value], shared: Any, by_line: A
                 _add_to_keys(keys, dscores, space.queries, channels, dkey, scale)
                 sizes = (rows.count, keys.count, channels)
                 panels.multiply(dscores, space.keys, dqueries, sizes, _add, transposes_left=True)
-            for source, target in ((dqueries, dquery), (dqueries.from_column(dquery.width), dquery_rope)):
-                panels.store(source, rows.count, target, rows.place, lambda total, _: total * scale)
+            for sums, target in ((dqueries, dquery), (dqueries.from_column(dquery.width), dquery_rope)):
+                panels.store(sums, rows.count, target, rows.place, lambda total, _: total * scale)
 
 
 def _weigh(keys: Keys, dscores: Panel, all_greatest: Buffer, totals: Buffer, drifts: Buffer) -> None:

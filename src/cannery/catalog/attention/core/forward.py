@@ -56,7 +56,7 @@ def attend(program: Program, attention: Attention, out: View) -> Statistics:
 
 def _each_tile(space: Workspace, items: Iterator[Value]) -> Iterator[Rows]:
     """A loop over this thread's tiles. Its items rise, so it only ever moves on in the table."""
-    k, count, heads = space.k, space.operands.count, space.operands.key_heads
+    k, count, heads = space.k, space.operands.sequences, space.operands.key_heads
     current = k.variable(0)
     for item in items:
         with k.when(item < space.entry(count - 1, "tiles_so_far") * heads):

@@ -118,7 +118,7 @@ class Operands(NamedTuple):
     slopes: Grid
     kept: Grid
     table: Buffer
-    count: Value
+    sequences: Value
     key_heads: Value
     group: Value
     block_size: Value
@@ -155,9 +155,9 @@ def operands(program: Program, attention: Attention, panels: int) -> Argument:
         optional_grid(program, None if slopes is None else converted(program, slopes, wide), 2, wide),
         optional_grid(program, attention.kept, 1, DType.uint8),
     )
-    sizes = (attention.count, attention.key_heads, attention.group, attention.key.data.shape[2], attention.mask_block)
+    sizes = (attention.count, attention.key_heads, attention.group, attention.key.data.shape[2])
     factors = map(float, (attention.scale, attention.bias_scale, attention.keep_share))
-    numbers = (table, *sizes, int(attention.takes_root), *factors, arrivals)
+    numbers: Argument = (table, *sizes, attention.mask_block, int(attention.takes_root), *factors, arrivals)
     return tuple(lines(program, each, dtype) for each in tensors), grids, numbers, grid(room), pitch
 
 

@@ -72,9 +72,9 @@ def multiply(
                         factor = start[n * along]
                         for vector, total in zip(loaded, line, strict=True):
                             total.set(multiply_add(factor, vector, total.get()))
-                for n, span in enumerate(spans):
+                for position, span in enumerate(spans):
                     results = [
-                        finish(line[n].get(), product.line(number)[span], number)
+                        finish(line[position].get(), product.line(number)[span], number)
                         for line, number in zip(totals, numbers, strict=True)
                     ]
                     for number, result in zip(numbers, results, strict=True):
