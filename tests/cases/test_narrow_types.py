@@ -86,6 +86,12 @@ def test_a_plugin_takes_and_gives_them(tmp_path, name, body):
     assert golden.read_bytes() == drawn.read_bytes()
 
 
+@pytest.mark.parametrize("name", ["float8_e8m0", "float4_e2m1"])
+def test_a_plugin_sees_the_names_that_ttk_has(name):
+    pytest.importorskip("en_dtypes")
+    assert handed_over({"x": np.ones(2, DType(name).numpy)})["x"].dtype.name == name
+
+
 def test_without_en_dtypes_a_plugin_gets_the_numbers(monkeypatch):
     monkeypatch.setitem(sys.modules, "en_dtypes", None)
     assert handed_over({"x": narrow.stored_as([1.5, -40], "hifloat8")})["x"].tolist() == [1.5, -40]

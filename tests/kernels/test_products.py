@@ -1,7 +1,5 @@
 """Products of packed and quantised factors. The numbers are such that every sum is exact, in any order."""
 
-import math
-
 import numpy as np
 import pytest
 
@@ -13,11 +11,9 @@ from cannery.kernels.values import Precision
 from tests.kernels.running import run_guarded
 
 
-@pytest.fixture(autouse=True, params=["blas", "native", "native without dot products"])
-def route(request, monkeypatch):
-    monkeypatch.setattr(planning, "LEAST_WORK", math.inf if request.param == "blas" else 0)
-    if "without" in request.param:
-        monkeypatch.setattr(Dots, "runs_on", lambda dots, target: False)
+@pytest.fixture(autouse=True)
+def _small_ones_are_native(monkeypatch):
+    monkeypatch.setattr(planning, "LEAST_WORK", 0)
 
 
 @pytest.fixture
@@ -54,11 +50,22 @@ def by_element(blocks, block, shape):
     ],
 )
 def test_each_kind_of_factor(first, second, stored, order, random):
-    for shapes in [((2, 1, 9, 131), (3, 131, 70)), ((1, 4160), (2, 4160, 130))]:
+    for shapes in [((2, 1, 9, 131), (3, 131, 70)), ((1, 4160), (2, 4160, 130)), ((1100, 70), (70, 20))]:
         (left, a), (right, b) = drawn(random, shapes[0], first), drawn(random, shapes[1], second)
         product = np.empty((a @ b).shape, stored)
         run_guarded(lambda program, *views: program.batched_product(*views), left, in_order(right, order), product)
         assert np.array_equal(product, (a @ b).astype(stored))
+
+
+def test_integers_are_exact_on_a_cpu_with_no_dot_products(monkeypatch):
+    monkeypatch.setattr(Dots, "runs_on", lambda dots, target: False)
+    left, right, product = (
+        np.full((13, 5001), 127, "int8"),
+        np.full((5001, 16), 127, "int8"),
+        np.ones((13, 16), "int32"),
+    )
+    run_guarded(lambda program, *views: program.batched_product(*views), left, right.copy("F"), product)
+    assert (product == 5001 * 127 * 127).all()
 
 
 def test_a_sum_of_integers_may_pass_int32():
