@@ -187,8 +187,8 @@ def ascend_anti_quant_v2(
 
 def _sample_group_quant(sampler: Sampler) -> Sample:
     shape, groups = sampler.with_rank(2, 2), sampler.integer(1, 4, typical=4)
-    inputs = [shape, Drawn((groups, shape[1]), 0.02, 40), Drawn((groups,), 0, 1), sampler.choice((1,), (), None)]
-    return Sample(inputs, {"dst_type": sampler.dtypes["y"].code})
+    scale, ends = Drawn((groups, shape[1]), 0.02, 40), Drawn((groups,), 0, 1)
+    return Sample([shape, scale, ends, sampler.choice((1,), (), None)], {"dst_type": sampler.dtypes["y"].code})
 
 
 @operator(
