@@ -557,8 +557,8 @@ def ffn(x: Tensor, weight1: Tensor, weight2: Tensor, expert_tokens: Tensor | Non
     """activation(x @ weight1 + bias1) @ weight2 + bias2, with an expert for each group of rows if there are groups.
 
     expert_tokens holds each group's size, or with tokens_index_flag where it ends. A gated activation multiplies the
-    first half by the activated second. For an x of int8, the activation times scale plus offset is rounded to int8,
-    and y is float16, or bfloat16 if output_dtype is 1. Nothing else is rounded between the products.
+    first half by the activated second. For an x of int8, the activation times scale plus offset is rounded to int8.
+    y is then bfloat16 if output_dtype is 1. Else it is float16, and so is every step between the two products.
 
     Runs CANN's FFN and returns y.
     """

@@ -355,12 +355,6 @@ record(
 )
 
 
-def rounded_to_int8(x, error):
-    """The nearest int8, and in units of float32's ulps the whole step by which a near tie may differ."""
-    is_near_tie = np.abs(np.abs(x % 1) - 0.5) <= np.nan_to_num(error) * 2.0**-20
-    return np.nan_to_num(np.rint(x)).clip(-128, 127), is_near_tie * 2.0**23
-
-
 def grouped_dequant(
     x, weight, weight_scale, group_list, bias, x_scale, x_offset, smooth_scale, *, transpose_weight, formats, size=None
 ):
@@ -370,7 +364,8 @@ def grouped_dequant(
     is_dynamic = x_scale is None
     x_scale = np.abs(x).max(1, initial=0) / 127 if is_dynamic else np.broadcast_to(x_scale, len(x))
     steps = x / np.where((x_scale == 0) & is_dynamic, 1, x_scale)[:, None]
-    whole, doubt = rounded_to_int8(steps, np.abs(steps))
+    whole = np.nan_to_num(np.rint(steps)).clip(-128, 127)
+    doubt = (np.abs(steps % 1 - 0.5) <= np.abs(steps) * 2.0**-20) * 2.0**23  # a near tie may differ by a whole step
     return layer.by_rows(np.abs(whole) + doubt if size else whole, x_scale, group_list, 0, size or np.asarray)
 
 
@@ -382,6 +377,13 @@ record(
     defaults={"x_quant_mode": "pertoken", "transpose_weight": True},
     refusals=[refusal(DataError, group_list=FALLING), refusal(ShapeError, x_quant_mode="pertensor")],
 )
+
+
+def ffn_int8(x, nudge, activate, scale, offset, dtype):
+    """Where a nudge changes the result, float32 may give either."""
+    held = (lambda each: np.float16(each).astype(float)) if dtype == "float16" else np.asarray
+    steps = held(held(held(activate(held(x * nudge)) * nudge) * held(scale)) + held(offset))
+    return np.nan_to_num(np.rint(steps)).clip(-128, 127)
 
 
 def ffn(x, weight1, weight2, tokens, *others, activation, tokens_index_flag, dtypes, size=None):
@@ -398,12 +400,14 @@ def ffn(x, weight1, weight2, tokens, *others, activation, tokens_index_flag, dty
     if gate := {"geglu": "gelu", "swiglu": "silu", "reglu": "relu"}.get(activation):
         (linear, opened), errors = np.split(hidden, 2, 1), np.split(error, 2, 1)
         hidden, error = linear * ACTIVATIONS[gate](opened), 2 * errors[0] * errors[1]
-    else:
+    elif scale is None:
         hidden = ACTIVATIONS[activation](hidden)
     for expert, rows in groups_in(*groups) if scale is not None else ():
-        steps = hidden[rows] * scale[expert] + offset[expert]
-        hidden[rows], doubt = rounded_to_int8(steps, error[rows] * np.abs(scale[expert]) + np.abs(steps))
-        error[rows] = np.abs(hidden[rows]) + doubt
+        low, middle, high = (
+            ffn_int8(hidden[rows], nudge, ACTIVATIONS[activation], scale[expert], offset[expert], dtypes["y"])
+            for nudge in (1 - 2.0**-19, 1, 1 + 2.0**-19)
+        )
+        hidden[rows], error[rows] = middle, np.abs(middle) + (np.abs(high - middle) + np.abs(middle - low)) * 2.0**23
     return second.by_rows(error if size else hidden, None, *groups, size or np.asarray)
 
 

@@ -29,9 +29,9 @@ def check_rank_size(rank_size: Any) -> int:
     return int(rank_size)
 
 
-def on_every_rank(attrs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def on_every_rank(attrs: Mapping[str, Any]) -> list[dict[str, object]]:
     """The ranks of a case."""
-    return [attrs] * check_rank_size(attrs.get("rank_size", 0))
+    return [dict(attrs)] * check_rank_size(attrs.get("rank_size", 0))
 
 
 def meet(operator: str, group: str, shared: View, rank_size: int | None = None, **terms: object) -> Group:

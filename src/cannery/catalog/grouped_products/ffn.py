@@ -142,8 +142,8 @@ def _ffn(
     """activation(x @ weight1 + bias1) @ weight2 + bias2, with an expert for each group of rows if there are groups.
 
     expert_tokens holds each group's size, or with tokens_index_flag where it ends. A gated activation multiplies the
-    first half by the activated second. For an x of int8, the activation times scale plus offset is rounded to int8,
-    and y is float16, or bfloat16 if output_dtype is 1. Nothing else is rounded between the products.
+    first half by the activated second. For an x of int8, the activation times scale plus offset is rounded to int8.
+    y is then bfloat16 if output_dtype is 1. Else it is float16, and so is every step between the two products.
     """
     given, y, m = dict(zip(_OPTIONAL, others, strict=False)), others[-1], math.prod(x.shape[:-1])
     groups = given["expert_tokens"] and GroupList(
@@ -162,8 +162,13 @@ def _ffn(
         view = groups.by_row(program, view, m) if groups else view
         return view.reshape((m, 1)) if groups and len(view.shape) == 1 else view
 
+    def held(value: Value) -> Value:
+        return value.astype(DType.float16) if y.dtype is DType.float16 else value
+
     def quantised(value: Value, scale: Value, offset: Value) -> Value:
-        return saturated(activate(value) * scale + offset, DType.int8)
+        # Each of these roundings may change an int8, which would show in a whole row of y.
+        scaled = held(held(activate(held(value))) * held(scale))
+        return saturated(held(scaled + held(offset)), DType.int8)
 
     activate, wide = ACTIVATIONS[_GATES.get(activation, activation)], program.computed(DType.float32)
     width = weight1.shape[-1] * (INT4S_IN_INT32 if weight1.dtype is DType.int32 else 1)

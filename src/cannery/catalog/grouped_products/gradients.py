@@ -40,7 +40,7 @@ def _grouped_matmul(
     elif arrangement is Arrangement.TERMS_APART:
         found = _of_terms_apart(grads, x[0], weight)
     else:
-        parts = grads if arrangement is Arrangement.APART else grads[0].split([each.shape[0] for each in x])
+        parts = grads if arrangement is Arrangement.APART else torch.split(grads[0], [each.shape[0] for each in x])
         found = _of_pairs(parts, x, weight)
     return {
         "x": lambda: _turned(found["x"](), transpose_x),
@@ -85,7 +85,7 @@ def _of_terms(grad: Tensor, x: Tensor, weight: Tensor, listed: Tensor, kind: int
 
 def _of_terms_apart(grads: list[Tensor], x: Tensor, weight: list[Tensor]) -> Gradients:
     depths = [each.shape[0] for each in weight]
-    *parts, unused = x.split([*depths, x.shape[1] - sum(depths)], 1)
+    *parts, unused = torch.split(x, [*depths, x.shape[1] - sum(depths)], 1)
     found = _of_pairs(grads, parts, weight)
     return found | {"x": lambda: [torch.cat([*found["x"](), torch.zeros_like(unused)], 1)]}
 

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from cannery.authoring.decorators import operator
 from cannery.authoring.definitions import Choices
 from cannery.catalog.grouped_products.activations import ACT_TYPES, ACTIVATIONS
 from cannery.catalog.grouped_products.arrangements import (
-    K_AXIS,
     Arrangement,
     optional_inputs,
     result_dtype,
@@ -24,6 +23,7 @@ from cannery.catalog.grouped_products.grouped_matmul_samples import make_valid, 
 from cannery.catalog.grouped_products.split_terms import multiply_terms
 from cannery.catalog.quantisation.mx_blocks import FLOAT4S
 from cannery.catalog.quantisation.scaling import FLOAT8S
+from cannery.catalog.quantised_products.scaled import PACKED_SCALES
 from cannery.kernels.program import Program
 from cannery.kernels.steps.factors import transposed
 from cannery.kernels.views import View
@@ -44,7 +44,8 @@ _COLUMNS = [
     _columns("float16", "float16", "float16", "float16"),
     _columns("bfloat16", "bfloat16", "bfloat16", ("float32", "bfloat16")),
     _columns("float32", "float32", "float32"),
-    _columns("int8", "int8", ("int8", "int32"), "int32"),
+    _columns("int8", "int8", "int8", "int32", scale=PACKED_SCALES),
+    _columns("int8", "int8", "int32", "int32"),
     _columns("int8", "int8", "float16", "int32", scale="float32"),
     _columns("int8", "int8", "bfloat16", ("int32", "bfloat16"), scale=("bfloat16", "float32")),
     _columns("float16", ("int8", *INT4S), "float16", "float16"),
@@ -55,8 +56,8 @@ _COLUMNS = [
     _columns(FLOAT8S, FLOAT8S, SINGLES, scale=("float32", "uint64")),
     _columns("hifloat8", "hifloat8", SINGLES, scale=("float32", "uint64")),
     *(_columns(each, each, SINGLES, scale=_E8M0, per_token_scale=_E8M0) for each in (FLOAT8S, FLOAT4S)),
-    *(_columns(half, FLOAT4S, half, half, A=_E8M0) for half in HALVES),
-    *(_columns("float8_e4m3fn", FLOAT4S, half, half, A=_E8M0, per_token_scale=_E8M0) for half in HALVES),
+    *(_columns(half, FLOAT4S, half, half, A=half, antiquant_scale=_E8M0) for half in HALVES),
+    *(_columns("float8_e4m3fn", FLOAT4S, half, half, antiquant_scale=_E8M0, per_token_scale=_E8M0) for half in HALVES),
 ]
 
 
@@ -91,46 +92,36 @@ def _grouped_matmul(
     (group_list_type 0), its size (1), or its expert and its size (2). Rows beyond the last group are 0. For a quantised
     x, dtype picks int8 (-1), float16 (0), bfloat16 (1), int32 (2) or float32 (3). An int32 factor holds eight int4.
     """
-    given, y = optional_inputs(others[:-1]), others[-1]
+    *tensors, y = others
+    bias, scale, offset, antiquant_scale, antiquant_offset, group_list, x_scale = cast(
+        Any, optional_inputs(tensors).values()
+    )
+    scale, groups = scale or antiquant_scale, group_list and GroupList(group_list, group_list_type)
+    experts = {"weight": weight, "scale": scale, "weight_offset": antiquant_offset, "bias": bias, "offset": offset}
     sums = [program.temporary(view.shape, program.computed(view.dtype)) for view in y] if act_type else y
-    arrangement = Arrangement.of(x, given["group_list"], split_item, group_type)
-    groups = next((GroupList(view, group_list_type) for view in members(given["group_list"])), None)
-    x_scale = next(iter(members(given["per_token_scale"])), None)
-    experts: Experts = {
-        "weight": weight,
-        "scale": given["scale"] or given["antiquant_scale"],
-        "weight_offset": given["antiquant_offset"],
-        "bias": given["bias"],
-        "offset": given["offset"],
-    }
-    if group_type == K_AXIS:
-        _split_terms(program, x[0], x_scale, experts, groups, sums, transpose_x, transpose_weight)
-    elif groups is not None and arrangement is Arrangement.ROWS:
-        if x_scale is not None and x_scale.shape[0] != (m := x[0].shape[0]):
-            x_scale = groups.by_row(program, x_scale, m)
-        multiply_rows(program, x[0], x_scale, experts, groups, sums[0], is_transposed=transpose_weight)
-    else:
-        if groups is not None:
-            program.raw_numpy(functools.partial(_check_sizes, groups, [view.shape[0] for view in x]), [groups.view])
-        if arrangement is Arrangement.JOINED:
-            rows = _consecutive([view.shape[0] for view in x])
-            by_pair = {
-                "x": x,
-                "y": [sums[0][each] for each in rows],
-                "x_scale": x_scale and [x_scale[each] for each in rows],
-            }
-        else:
-            by_pair = {
-                "x": [_as_matrix(program, view) for view in x],
-                "y": [_as_matrix(program, view) for view in sums],
-            }
-        _multiply_each(program, {**experts, **by_pair}, transpose_weight)
-    for total, result in zip(sums, y, strict=True) if act_type else ():
-        program.map(ACTIVATIONS[ACT_TYPES[act_type]], [total], [result])
+    match Arrangement.of(x, group_list, split_item, group_type):
+        case Arrangement.ROWS:
+            if x_scale is not None and x_scale.shape[0] != (m := x[0].shape[0]):
+                x_scale = groups.by_row(program, x_scale, m)
+            multiply_rows(program, x[0], x_scale, experts, groups, sums[0], is_transposed=transpose_weight)
+        case Arrangement.APART:
+            rows, results = ([_as_matrix(program, view) for view in views] for views in (x, sums))
+            _multiply_each(program, {**experts, "x": rows, "y": results}, transpose_weight)
+        case Arrangement.JOINED:
+            sizes = [view.shape[0] for view in x]
+            if groups is not None:
+                program.raw_numpy(functools.partial(_check_sizes, groups, sizes), [group_list])
+            parts = {"x": x, "x_scale": x_scale and _parts(x_scale, sizes), "y": _parts(sums[0], sizes)}
+            _multiply_each(program, experts | parts, transpose_weight)
+        case _:
+            _split_terms(program, x[0], x_scale, experts, groups, sums, transpose_x, transpose_weight)
+    if act_type:
+        for total, result in zip(sums, y, strict=True):
+            program.map(ACTIVATIONS[ACT_TYPES[act_type]], [total], [result])
 
 
-def _consecutive(sizes: Sequence[int]) -> list[slice]:
-    return [slice(*each) for each in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+def _parts(view: View, sizes: Sequence[int]) -> list[View]:
+    return [view[start:stop] for start, stop in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
 def _as_matrix(program: Program, view: View) -> View:
@@ -175,7 +166,7 @@ def _split_terms(
         [terms_first(each, transpose_weight) for each in members(experts["weight"])],
     )
     if groups is None:
-        parts = [transposed(x[terms]) for terms in _consecutive([each.shape[0] for each in weights])]
+        parts = [*map(transposed, _parts(x, [each.shape[0] for each in weights]))]
         _multiply_each(program, {"x": parts, "weight": weights, "y": y}, False)
     else:
         scale = scale_of(next(iter(members(experts["scale"])), None), transpose_weight)

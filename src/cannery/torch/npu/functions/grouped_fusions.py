@@ -35,7 +35,7 @@ def npu_grouped_matmul_swiglu_quant(
     x: Tensor, weight: Tensor, group_list: Tensor, weight_scale: Tensor, x_scale: Tensor, bias: Tensor | None
 ) -> Any:
     (weight,), formats = _out_of_blocks([weight])
-    (scale,) = scales_of([weight_scale]) or ()
+    (scale,) = scales_of([weight_scale]) or [weight_scale]
     y, y_scale = OPS.grouped_matmul_swiglu_quant(
         x, weight, scale, x_scale, bias, group_list, dequant_mode=int(scale.dim() == 3), formats=formats
     )

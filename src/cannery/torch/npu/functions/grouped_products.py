@@ -149,5 +149,5 @@ def npu_grouped_matmul_by_list(
         split_item=split_item,
         group_type=M_AXIS if is_one_result else NO_AXIS,
         group_list=ends,
-        output_dtype=output_dtype and code_of(as_dtype(output_dtype)),
+        output_dtype=None if output_dtype is None else code_of(as_dtype(output_dtype)),
     )
