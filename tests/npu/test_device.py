@@ -277,3 +277,16 @@ def test_streams_and_events():
     torch.npu.current_stream().wait_stream(stream)
     assert torch.npu.current_stream() == torch.npu.default_stream(0) != stream
     assert start.elapsed_time(end) >= 0
+
+
+def test_randn_draws_integers_by_casting():
+    torch.manual_seed(1)
+    floats = torch.randn(50, device="npu")
+    torch.manual_seed(1)
+    assert torch.randn(50, dtype=torch.int32, device="npu").equal(floats.int())
+
+
+def test_the_gradient_of_repeat_interleave_is_rounded_once():
+    x = torch.ones(2, dtype=torch.bfloat16, device="npu", requires_grad=True)
+    x.repeat_interleave(torch.tensor([512, 3], device="npu")).sum().backward()
+    assert x.grad.tolist() == [512, 3]

@@ -60,6 +60,7 @@ def register_all() -> None:
     register(aten.native_dropout.default, _dropout)
     register(aten._has_compatible_shallow_copy_type.default, _can_share_identity, _ABOVE_AUTOGRAD)
     register(aten.scaled_dot_product_attention.default, _attention, _ABOVE_AUTOGRAD)
+    register(aten.repeat_interleave.self_Tensor, _repeat_interleave, _ABOVE_AUTOGRAD)
     for operator in _RECURRENT:
         register(operator, _by_copies(operator), _ABOVE_AUTOGRAD)
     state.on_leaving_first_device.append(_resolve_bare_npu)
@@ -83,6 +84,8 @@ def _kernel_for(name: str, overload: str, *, has_own: bool) -> Kernel | None:
         )
     if not has_own and torch.Tag.nondeterministic_seeded in tags:
         return None  # it ends in an operator that takes the device's generator
+    if short == "normal_":
+        compute = functools.partial(_normal_of_any_dtype, compute)
     compute = compute if schema.is_mutable else _widening_if_need_be(short, compute)
     return host_kernel(schema, compute, anywhere=_ANYWHERE.get(short, ()))
 
@@ -104,6 +107,21 @@ def _widening_if_need_be(name: str, compute: Kernel) -> Kernel:
         return _converted(compute(*_converted(arguments, narrow, wide), **keywords), wide, narrow)
 
     return run
+
+
+def _normal_of_any_dtype(draw: Kernel, x: Tensor, *arguments: Any, **keywords: Any) -> Any:
+    """An NPU draws integers and bools too, by casting floats."""
+    if x.is_floating_point() or x.is_complex():
+        return draw(x, *arguments, **keywords)
+    return x.copy_(draw(torch.empty_like(x, dtype=torch.float32), *arguments, **keywords))
+
+
+@untraced
+def _repeat_interleave(x: Tensor, *arguments: Any, **keywords: Any) -> Any:
+    """An NPU sums the gradient of 16-bit floats in float32, where the CPU rounds after each term."""
+    widens = x.requires_grad and x.dtype in (torch.float16, torch.bfloat16)
+    repeated = aten.repeat_interleave.self_Tensor.decompose(x.float() if widens else x, *arguments, **keywords)
+    return repeated.to(x.dtype)
 
 
 def _converted(values: Any, source: torch.dtype, target: torch.dtype) -> Any:
