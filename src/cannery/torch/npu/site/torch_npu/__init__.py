@@ -46,3 +46,8 @@ vars(atb)["__getattr__"] = __getattr__
 
 start(npu)
 globals().update({each.name: __getattr__(each.name) for each in registering.FUNCTIONS})
+
+
+def npu_apply_adam_w(*arguments: Any, out: tuple[torch.Tensor, ...] = (), **keywords: Any) -> Any:
+    """Callers give the three tensors that it updates as `out`."""
+    return torch.ops.npu.npu_apply_adam_w(*arguments, **dict(zip(("var", "m", "v"), out, strict=False)), **keywords)
