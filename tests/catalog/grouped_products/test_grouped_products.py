@@ -76,6 +76,12 @@ def test_a_mode_that_is_not_served_is_refused_by_name(error, message, changes):
         ops.grouped_matmul(**{"x": [X], "weight": [WEIGHTS], "group_list": np.int64([1, 4]), **ROWS, **changes})
 
 
+def test_a_scale_of_int8_by_int8_cannot_vary_along_k():
+    factors, scale = ([np.ones((1, 4), "int8")], [np.ones((1, 4, 3), "int8")]), np.ones((1, 2, 3), "float32")
+    with pytest.raises(ShapeError, match=r"scale has shape \(1, 2, 3\), but must have \(1, 3\)"):
+        ops.grouped_matmul(*factors, scale=[scale], group_list=np.int64([1]), **ROWS)
+
+
 def test_a_row_of_zeros_and_one_beyond_the_groups_have_the_scale_zero():
     x, weight = np.int8([[0], [2], [9]]), np.int8([[[50, 50, 2, -1]]])
     x_scale = np.float32([1, 1, np.nan])

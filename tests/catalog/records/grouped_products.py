@@ -101,10 +101,8 @@ class Layer:
             return (
                 product(size(x - 8), size(weight * scale)) + bias + size(x).sum(1, keepdims=True) * offset
             ) * by_token
-        if self.has_inner_bias and np.ndim(scale) < 2:
-            return (product(size(x), size(weight)) + bias) * size(scale) * by_token
         if self.has_inner_bias:
-            return (product(size(x), size(weight * scale)) + bias) * by_token
+            return (product(size(x), size(weight)) + bias) * size(scale) * by_token
         return product(size(x), size(weight * scale)) * by_token + bias
 
     def by_rows(self, x, x_scale, listed, kind, size=lambda each: each):

@@ -102,7 +102,7 @@ def result_shapes(
     weights.check_channels("bias", given["bias"])
     weights.check_channels("offset", given["offset"])
     for port in ("scale", "antiquant_scale"):
-        weights.check_scales(port, given[port])
+        weights.check_scales(port, given[port], x[0].dtype)
     for offset, scale in zip(members(given["antiquant_offset"]), members(given["antiquant_scale"]), strict=False):
         check_form("antiquant_offset", offset, scale.shape)
     weights.check_count("antiquant_offset", given["antiquant_offset"])

@@ -89,6 +89,11 @@ def token_scale_forms(m: int, k: int, x: DType, scale: DType) -> list[Shape]:
     return [(m,), (m, 1), *[(m, blocks(k, SCALE_BLOCK))] * x.is_float]
 
 
+def is_summed_whole(x: DType, weight: DType) -> bool:
+    """Whether a whole row is summed in int32, to which a bias may be added. No scale can then vary along k."""
+    return x is weight is DType.int8
+
+
 def _plain_shape(port: str, spec: TensorSpec) -> Shape:
     """In FRACTAL_NZ it is the tag's. Without one, the padding counts."""
     if spec.format.is_plain:
@@ -152,7 +157,7 @@ class Weights:
         """A value for each column of each expert."""
         self.check_each(port, held, lambda _, n: [(n,), (1, n)])
 
-    def check_scales(self, port: str, held: Held[TensorSpec]) -> None:
+    def check_scales(self, port: str, held: Held[TensorSpec], x: DType) -> None:
         """For each expert: one scale, or one for each column, for each group of k in a column, or for each block."""
         is_mx = any(spec.dtype is DType.float8_e8m0 for spec in members(held))
 
@@ -163,7 +168,7 @@ class Weights:
             if is_mx:
                 return [(*grid(blocks(k, 2 * MX_BLOCK), n), 2), grid(blocks(k, MX_BLOCK), n)]
             finest = grid(blocks(k, SCALE_BLOCK), blocks(n, SCALE_BLOCK)) if self.dtype.is_float else (UNKNOWN, n)
-            return [(n,), (1,), (), finest]
+            return [(n,), (1,), (), *[finest] * (not is_summed_whole(x, self.dtype))]
 
         self.check_each(port, held, forms)
         for spec, (k, _) in zip(members(held), self.sides, strict=False):

@@ -61,7 +61,7 @@ def _shape(x: TensorSpec, weight1: TensorSpec, weight2: TensorSpec, *others: Any
     for at, weights in enumerate((first, second)):
         for ports in (_BIASES, _DEQ_SCALES):
             weights.check_channels(ports[at], given[ports[at]])
-        weights.check_scales(_SCALES[at], scale := given[_SCALES[at]])
+        weights.check_scales(_SCALES[at], scale := given[_SCALES[at]], x.dtype)
         check_form(_OFFSETS[at], given[_OFFSETS[at]], scale.shape if scale else ())
     check_form("scale", given["scale"], (count,), (*first.batch, first.n))
     check_form("offset", given["offset"], (count,))

@@ -47,7 +47,7 @@ def _shape(
     check_presence(f"a product of {x.dtype} and {w.dtype}", given, needed + ["bias"] * bool(given["offset"]), allowed)
     (m, k), weights = sides_of_x(x), Weights.of("w", w, is_transposed=transpose_w, stacked=True)
     weights.check_depth(k)
-    weights.check_scales("scale", given["scale"])
+    weights.check_scales("scale", given["scale"], x.dtype)
     for port in ("bias", "offset"):
         weights.check_channels(port, given[port])
     check_group_list("group_list", given["group_list"], 0, weights.count)

@@ -45,7 +45,7 @@ def sample(sampler: Sampler) -> Sample:
     rows = [m] if arrangement is Arrangement.ROWS else samples.group_sizes(sampler, m, count, fills=True)
     offered: dict[str, Any] = {
         "bias": experts.each(n),
-        scale_port: experts.scales(scale_port, form[-1:] if y is DType.int8 else form),
+        scale_port: experts.scales(scale_port, form),
         "offset": experts.scales("offset", (1, n)),
         "antiquant_offset": experts.each(*form),
         "per_token_scale": samples.token_scales(sampler, "per_token_scale", m, k),

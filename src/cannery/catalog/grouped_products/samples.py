@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cannery.authoring.sampling import Drawn, Fixed, Sampled, Sampler
-from cannery.catalog.grouped_products.checks import INT4S_IN_INT32, SCALE_BLOCK, token_scale_forms
+from cannery.catalog.grouped_products.checks import INT4S_IN_INT32, SCALE_BLOCK, is_summed_whole, token_scale_forms
 from cannery.catalog.grouped_products.group_lists import PAIRS, list_of
 from cannery.catalog.quantised_products.scaled import MX_BLOCK, PACKED_SCALES, SCALE_BITS
 from cannery.kernels.randomness import Randomness
@@ -97,7 +97,8 @@ class Experts:
             return choice((*self._stored(cdiv(k, 2 * MX_BLOCK), n), 2), self._stored(cdiv(k, MX_BLOCK), n))
         if self.sampler.dtypes[weight].is_float:
             return choice((n,), (1,), self._stored(cdiv(k, SCALE_BLOCK), cdiv(n, SCALE_BLOCK)))
-        return choice((n,), (1,), self.by_group())
+        is_whole = is_summed_whole(self.sampler.dtypes["x"], self.sampler.dtypes[weight])
+        return choice((n,), (1,), *[] if is_whole else [self.by_group()])
 
     def by_group(self) -> Shape:
         """The shape of an expert's scales for groups of k."""

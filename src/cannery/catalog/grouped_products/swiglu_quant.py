@@ -62,7 +62,7 @@ def result_shape(
         raise AttrError(f"dequant_mode is {dequant_mode}, but these dtypes need {' or '.join(map(str, modes))}")
     if dequant_mode != MX:
         weights.check_each("weight_scale", weight_scale, lambda _, n: [(UNKNOWN, n) if dequant_mode else (n,)])
-    weights.check_scales("weight_scale", weight_scale)
+    weights.check_scales("weight_scale", weight_scale, x.dtype)
     if (n := weights.n) != UNKNOWN and not holds(n % 2 == 0):
         raise ShapeError(f"weight has {n} columns, but SwiGLU needs two equal halves")
     return m, UNKNOWN if n == UNKNOWN else n // 2
