@@ -88,3 +88,15 @@ def test_a_real_operator_is_left_alone(libraries):
     install_ascend_names()
     assert torch.ops._C_ascend.npu_hc_post(torch.ones(1)).tolist() == [-1]
     assert hasattr(torch.ops._C_ascend, "npu_hc_pre_v2")
+
+
+def test_vllm_ascends_gemma_norm_and_fused_experts():
+    install_ascend_names()
+    names, x = torch.ops._C_ascend, torch.tensor([[3.0, -3]])
+    assert names.npu_gemma_rms_norm(x, torch.tensor([0.0, 1]), 0.0)[0].tolist() == [[1, -2]]
+    weight, ones = torch.tensor([[[100, 100, 9, -1]]], dtype=torch.int8), torch.ones(1, 4)
+    y, scale, _ = names.grouped_matmul_swiglu_quant_weight_nz(
+        torch.ones(1, 1, dtype=torch.int8), weight, ones, ones[0, :1], torch.tensor([1]), swiglu_limit=4.0
+    )
+    assert y.tolist() == [[127, -32]]
+    torch.testing.assert_close(scale, torch.nn.functional.silu(torch.tensor([4.0])) * 4 / 127)

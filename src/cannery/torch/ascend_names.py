@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cannery.model.errors import ShapeError, about
+from cannery.model.errors import AttrError, ShapeError, about
 from cannery.model.shapes import cdiv
 
 _C0 = 16
@@ -26,6 +26,36 @@ def _hc_pre(
     return torch.ops.cannery.hc_pre(
         x, fn, scale, base, hc_mult=hc_mult, hc_sinkhorn_iters=iterations, hc_eps=hc_eps, norm_eps=norm_eps
     )
+
+
+def _gemma_rms_norm(x: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> Any:
+    return torch.ops.cannery.gemma_rms_norm(x, gamma, epsilon=epsilon)
+
+
+def _experts_swiglu(
+    x: Tensor,
+    weight: Tensor,
+    weight_scale: Tensor,
+    x_scale: Tensor,
+    group_list: Tensor,
+    *,
+    bias: Tensor | None = None,
+    offset: Tensor | None = None,
+    swiglu_limit: float = 0.0,
+) -> Any:
+    if offset is not None:
+        raise AttrError("grouped_matmul_swiglu_quant_weight_nz: offset is not supported")
+    y, scale = torch.ops.cannery.grouped_matmul_swiglu_quant(
+        x,
+        weight,
+        weight_scale,
+        x_scale,
+        bias,
+        group_list,
+        dequant_mode=int(weight_scale.dim() == 3),
+        limited=swiglu_limit,
+    )
+    return y, scale, scale.new_zeros(())
 
 
 def _in_blocks(x: Tensor) -> Tensor:
@@ -56,6 +86,15 @@ _NAMES: dict[str, tuple[str, Callable[..., Any]]] = {
         "(Tensor x, Tensor hc_fn, Tensor hc_scale, Tensor hc_base, int hc_mult, int hc_sinkhorn_iters, "
         "float norm_eps, float hc_eps) -> (Tensor out0, Tensor out1, Tensor out2)",
         _hc_pre,
+    ),
+    "_C_ascend::npu_gemma_rms_norm": (
+        "(Tensor x, Tensor gamma, float epsilon=1e-6) -> (Tensor y, Tensor rstd)",
+        _gemma_rms_norm,
+    ),
+    "_C_ascend::grouped_matmul_swiglu_quant_weight_nz": (
+        "(Tensor x, Tensor weight, Tensor weight_scale, Tensor x_scale, Tensor group_list, *, Tensor? bias=None, "
+        "Tensor? offset=None, float swiglu_limit=0.0) -> (Tensor output, Tensor output_scale, Tensor output_offset)",
+        _experts_swiglu,
     ),
     "custom::npu_hc_post": (f"{_HC_POST_ARGUMENTS} -> Tensor", _hc_post),
     "npu::npu_stride_add": (

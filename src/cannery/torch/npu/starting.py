@@ -5,6 +5,7 @@ from types import ModuleType
 import torch
 
 from cannery.model.errors import CanneryError
+from cannery.torch.ascend_names import install_ascend_names
 from cannery.torch.npu.device import accelerator, aten, autocast, compiling, pinning, state
 from cannery.torch.npu.hccl import register_hccl
 from cannery.torch.npu.registering import register_functions
@@ -21,5 +22,6 @@ def start(npu: ModuleType) -> None:
     pinning.serve_pinned_memory()
     compiling.divert_inductor()
     register_functions()
+    install_ascend_names()
     if torch.distributed.is_available():
         register_hccl()

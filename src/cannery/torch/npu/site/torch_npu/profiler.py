@@ -31,3 +31,15 @@ def profile(*, activities: Any = None, experimental_config: Any = None, **option
 
 def tensorboard_trace_handler(dir_name: str | None = None, worker_name: str | None = None, **analysis: Any) -> Any:
     return torch.profiler.tensorboard_trace_handler(dir_name or ".", worker_name)
+
+
+class dynamic_profile:  # noqa: N801
+    """Profiling that a daemon turns on. Workers call `step` whether or not they called `init`."""
+
+    @staticmethod
+    def init(path: str) -> None:
+        raise NotImplementedError("the stand-in has no dynamic_profile; use torch_npu.profiler.profile")
+
+    @staticmethod
+    def step() -> None:
+        """Nothing is being recorded."""
