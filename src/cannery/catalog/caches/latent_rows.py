@@ -106,8 +106,11 @@ def _sample(sampler: Sampler) -> Sample:
         for port, width in (("k_cache", rope), ("ckv_cache", latent))
     ]
     index = Drawn(_index_shape(batch, length, block_size, mode), 0, 1)
-    tensors = [(batch, 1, length, latent + rope), (latent,), table, table, index, (*leading, rope), (*leading, latent)]
-    return Sample([*tensors, *scales, None, None, None], {"cache_mode": mode, "epsilon": sampler.choice(1e-5, 0.5)})
+    kv, caches = (batch, 1, length, latent + rope), [(*leading, rope), (*leading, latent)]
+    return Sample(
+        [kv, (latent,), table, table, index, *caches, *scales, None, None, None],
+        {"cache_mode": mode, "epsilon": sampler.choice(1e-5, 0.5)},
+    )
 
 
 def _valid_index(random: Randomness, *arrays: Array, cache_mode: str) -> None:

@@ -110,7 +110,7 @@ def rotary_position_embedding_grad(
 ) -> None:
     """The gradients of RotaryPositionEmbedding. Without x, dcos and dsin are zero; a device leaves them unwritten."""
     (dx, dcos, dsin), (_, source, target, _) = outputs, MODES[mode]
-    rotate(program, *map(target, (dy, cos, sin)), source(dx), backward=True)
+    rotate(program, target(dy), target(cos), target(sin), source(dx), backward=True)
     if x is None or not x.size:
         program.fill(dcos, 0)
         program.fill(dsin, 0)

@@ -145,14 +145,23 @@ def _rotate_heads(
         *sources, y = map(_Head, starts, gaps, steps)
         for span in k.spans(count, lanes, then=8, stream_to=y.start if streams else None, any_order=any_order):
             prefetch_beyond(Span(2 * span.start, 2 * span.lanes), starts[:1] if span.lanes > 1 else ())
-            values = [member for source in sources for member in source.read(k, span)]
-            y.write(k, span, turned := _turned(*values, backward=backward))
-            if mends:
-                with k.when(k.any(~(abs(turned[0] + turned[1]) < math.inf))):
-                    first, second = _turned(*(value.widened() for value in values), backward=backward)
-                    y.write(k, span, (_mended(turned[0], first), _mended(turned[1], second)))
+            turned = _turned(*_read(k, sources, span), backward=backward)
+            y.write(k, span, _mended(k, turned, sources, span, backward) if mends else turned)
 
 
-def _mended(quick: Value, wide: Value) -> Value:
+def _read(k: Builder, sources: Sequence[_Head], span: Span) -> list[Value]:
+    return [member for source in sources for member in source.read(k, span)]
+
+
+def _mended(
+    k: Builder, turned: tuple[Value, Value], sources: Sequence[_Head], span: Span, backward: bool
+) -> tuple[Value, Value]:
     """Finite lanes stay, or their last bits would depend on which others share a vector with them."""
-    return where(abs(quick) < math.inf, quick, wide.astype(quick.dtype))
+    first, second = (k.variable(member, span.lanes) for member in turned)
+    with k.when(k.any(~(abs(turned[0] + turned[1]) < math.inf))):
+        # Arithmetic is emitted where its operands are, so they are read again to keep it in this branch.
+        wide = _turned(*(value.widened() for value in _read(k, sources, span)), backward=backward)
+        for member, exact in zip((first, second), wide, strict=True):
+            quick = member.get()
+            member.set(where(abs(quick) < math.inf, quick, exact.astype(quick.dtype)))
+    return first.get(), second.get()
