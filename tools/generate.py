@@ -11,6 +11,8 @@ from cannery.authoring.signatures import PortForm, Signature
 from cannery.defs.checks.settings import Settings
 from cannery.model.dtypes import COMPLEX, FLOATS, FLOATS_8, INTEGERS, PACKED
 from cannery.runtime.functions import INFERRED, docstring_of, signature_of
+from cannery.torch.npu.adapting import A2_AND_LATER, ONLY_950
+from cannery.torch.npu.registering import declared_functions
 
 ROOT = Path(__file__).parent.parent
 
@@ -54,6 +56,19 @@ example and its fix. A doubtful finding may be milder than its rule.
 
 | Code | Name | Severity | Finds |
 |---|---|---|---|
+"""
+
+
+_FUNCTIONS_HEAD = """<!-- Generated from the adapters by `make generate`. Do not edit. -->
+# Functions of torch_npu
+
+[The stand-in](npu.md) serves these {count} functions, with op-plugin's schemas. Each is in `torch_npu`, and
+in `torch.ops.npu` or `torch.ops.atb`. The pages in [models/](models/) list the modes that are refused.
+
+¹ Only on ascend910b, ascend910_93 and ascend950. ² Only on ascend950.
+
+| Family | Functions |
+|---|---|
 """
 
 
@@ -130,11 +145,28 @@ def rule_table() -> str:
     return _RULES_HEAD + "".join(rows)
 
 
+def npu_function_table() -> str:
+    """`docs/npu-functions.md`."""
+    by_file: dict[str, dict[str, None]] = defaultdict(dict)
+    for each in declared_functions():
+        socs = {None: "", A2_AND_LATER: " ¹", ONLY_950: " ²"}.get(each.socs and tuple(each.socs))
+        name = f"`{'atb.' * (each.namespace == 'atb')}{each.name}`"
+        by_file[each.body.__module__.rpartition(".")[2]][
+            name + (f" ({', '.join(each.socs)})" if socs is None else socs)
+        ] = None
+    rows = (
+        f"| {file.replace('_', ' ').capitalize()} | {', '.join(sorted(names))} |\n"
+        for file, names in sorted(by_file.items())
+    )
+    return _FUNCTIONS_HEAD.format(count=len({each.name for each in declared_functions()})) + "".join(rows)
+
+
 def derived_files() -> dict[Path, str]:
     return {
         ROOT / "src/cannery/ops.pyi": stub(),
         ROOT / "src/cannery/catalog/index.py": family_index(),
         ROOT / "docs/operators.md": operator_table(),
+        ROOT / "docs/npu-functions.md": npu_function_table(),
         ROOT / "docs/rules.md": rule_table(),
     }
 

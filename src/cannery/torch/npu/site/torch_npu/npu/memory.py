@@ -6,6 +6,7 @@ from cannery.torch.npu.device import state
 from cannery.torch.npu.device.memory import Place, place_at
 
 __all__ = [
+    "MemPool", "NPUPluggableAllocator",
     "empty_cache", "max_memory_allocated", "max_memory_reserved", "mem_get_info", "memory_allocated",
     "memory_reserved", "memory_stats", "memory_stats_as_nested_dict", "reset_accumulated_memory_stats",
     "reset_max_memory_allocated", "reset_peak_memory_stats",
@@ -54,3 +55,18 @@ def empty_cache() -> None:
 
 def reset_accumulated_memory_stats(device: Any = None) -> None:
     """No counter accumulates."""
+
+
+class _OwnAllocation:
+    """Clients name these types as they are imported, even if they never make one."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        raise NotImplementedError(f"the stand-in has no {type(self).__name__}: all its memory is the host's")
+
+
+class MemPool(_OwnAllocation):
+    pass
+
+
+class NPUPluggableAllocator(_OwnAllocation):
+    pass
