@@ -36,6 +36,14 @@ def test_a_bad_row_is_located_and_the_rest_still_run(cli):
     assert names_in(OUT) == ["_cases.csv", "_manifest.json", "first", "last"]
 
 
+def test_wrong_output_shapes_may_be_overruled(cli):
+    cases = write_cases(CASES, {"input_shapes": "((2, 3), (3,))", "output_shapes": "((7,),)"})
+    assert cli("golden", cases, "-o", OUT).status == 1
+    assert cli("golden", cases, "-o", OUT, "--infer-shapes").status == 0
+    assert [case["outputs"][0]["shape"] for case in cases_in(OUT).values()] == [[2, 3]]
+    assert "(7,)" not in (OUT / "_cases.csv").read_text()
+
+
 def test_json(cli):
     result = cli("golden", write_cases(CASES, *MIXED, {"colour": "red"}), "-o", OUT, "--format", "json")
     report = result.json

@@ -33,6 +33,12 @@ class Worklist:
     items: list[Row | Outcome] = field(default_factory=list)
     warnings: list[Note] = field(default_factory=list)
 
+    def forget_output_shapes(self) -> None:
+        """Have each row leave the shapes of its outputs to its operator, as the rule ELEWISE does."""
+        for row in (item for item in self.items if isinstance(item, Row)):
+            row.cells["output_shapes"] = "ELEWISE"
+            row.cells.pop("output_ori_shapes", None)
+
 
 def load(paths: Iterable[Path], selection: Selection, definition_of: DefinitionOf | None = None) -> Worklist:
     """Read case files, and folders of them. It raises CanneryError if there is nothing to start on."""

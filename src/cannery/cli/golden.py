@@ -65,6 +65,10 @@ def command(
     cross_check: Annotated[
         bool, typer.Option("--cross-check", help="Run Cannery's kernel too, and fail where a plugin disagrees with it.")
     ] = False,
+    infer_shapes: Annotated[
+        bool,
+        typer.Option("--infer-shapes", help="Take the outputs' shapes from the operator, whatever a row declares."),
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the rows, and make no data.")] = False,
     output_format: FormatOption = OutputFormat.TEXT,
 ) -> None:
@@ -96,6 +100,8 @@ def command(
     replay, fault = None, None
     with Dispatcher(plugin or (), definitions, plugin_timeout, scripts) as dispatcher:
         worklist = load(cases, selection, dispatcher.definition)
+        if infer_shapes:
+            worklist.forget_output_shapes()
         run = CaseRun(worklist, output_format, "checked" if dry_run or output is None else "written")
         if dry_run:
             run.run(lambda row: check_row(row, options, dispatcher))
