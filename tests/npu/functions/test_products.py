@@ -134,3 +134,9 @@ def test_a_chip_without_mx_refuses_it(npu):
     x, (scale, _) = torch.ones(2, 64, dtype=torch.uint8).npu(), mx_scales(2, 1)
     with pytest.raises(RuntimeError, match="ascend910b lacks"):
         npu.npu_quant_matmul(x, x.T, scale, x1_dtype=npu.float4_e2m1fn_x2)
+
+
+def test_torchs_own_products_of_float16_round_once():
+    bias, x, w = whole(6), whole(40, 300, most=20), whole(300, 6, most=20)
+    y = torch.addmm(*(each.half().npu() for each in (bias, x, w)), beta=2)
+    assert_same(y, 2 * bias + x @ w, torch.float16)

@@ -35,6 +35,7 @@ _RECURRENT = (
     aten.lstm_cell.default,
     aten.gru_cell.default,
 )
+_PRODUCTS, _LEAST_WIDENED_ROWS = ("mm", "bmm", "addmm", "baddbmm"), 32
 _WIDER = {"Half": (torch.float16, torch.float32), "BFloat16": (torch.bfloat16, torch.float32)}
 _WIDER_FOR_COUNTING = {"Int": (torch.int32, torch.float64), "Long": (torch.int64, torch.float64)}
 
@@ -87,6 +88,8 @@ def _kernel_for(name: str, overload: str, *, has_own: bool) -> Kernel | None:
     if short == "normal_":
         compute = functools.partial(_normal_of_any_dtype, compute)
     compute = compute if schema.is_mutable else _widening_if_need_be(short, compute)
+    if short in _PRODUCTS and not overload:
+        compute = _multiplying_in_float32(compute)
     return host_kernel(schema, compute, anywhere=_ANYWHERE.get(short, ()))
 
 
@@ -122,6 +125,18 @@ def _repeat_interleave(x: Tensor, *arguments: Any, **keywords: Any) -> Any:
     widens = x.requires_grad and x.dtype in (torch.float16, torch.bfloat16)
     repeated = aten.repeat_interleave.self_Tensor.decompose(x.float() if widens else x, *arguments, **keywords)
     return repeated.to(x.dtype)
+
+
+def _multiplying_in_float32(compute: Kernel) -> Kernel:
+    """Ascend's models are often in float16, which most CPUs multiply a hundred times as slowly. Both sum in float32."""
+
+    def run(*tensors: Tensor, **keywords: Any) -> Any:
+        is_half = all(each.dtype is torch.float16 for each in tensors)
+        if not (is_half and tensors[-2].dim() > 1 and tensors[-2].shape[-2] >= _LEAST_WIDENED_ROWS):
+            return compute(*tensors, **keywords)
+        return compute(*(each.float() for each in tensors), **keywords).half()
+
+    return run
 
 
 def _converted(values: Any, source: torch.dtype, target: torch.dtype) -> Any:
