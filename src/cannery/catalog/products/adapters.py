@@ -3,7 +3,7 @@
 import numpy as np
 
 from cannery.authoring.decorators import arraywise
-from cannery.authoring.sampling import Drawn, Sample, Sampler
+from cannery.authoring.sampling import Drawn, Sample, Sampled, Sampler
 from cannery.kernels.randomness import Randomness
 from cannery.model.dtypes import Array
 from cannery.model.errors import AttrError, DataError
@@ -33,7 +33,7 @@ def _sample(sampler: Sampler) -> Sample:
         sampler.integer(0, 3),
     )
     rank = sampler.choice(16, h) if h < 100 else 16
-    weights = [
+    weights: list[Sampled | None] = [
         (count, layers, n, rank),
         Drawn((tokens,), -1, count - 1),
         (count, layers, rank, h) if rank == 16 else None,

@@ -1,5 +1,7 @@
 """MatMul and its siblings, in plain layouts."""
 
+from typing import Any
+
 from torch import Size, Tensor
 
 from cannery.authoring.gradient_precision import wide
@@ -40,7 +42,7 @@ def _batch_mat_mul(
     _check_plain(formats)
     left, right = x1.mT if adj_x1 else x1, x2.mT if adj_x2 else x2
 
-    def summed(port: str, a: Tensor, b: Tensor) -> Tensor:
+    def summed(port: str, a: Tensor, b: Tensor) -> Any:
         """a @ b, summed over the batch axes that the port lacks before it is rounded."""
         if len(shapes[port]) == grad.dim() and shapes[port][:-2] == grad.shape[:-2]:
             return OPS.batch_mat_mul_v3(a, b)

@@ -91,7 +91,8 @@ def _sample_call(sampler: Sampler, *, may_split: bool) -> tuple[_Call, list[Shap
         "batch_split_factor": sampler.choice(1, heads or 1) if may_split else 1,
     }
     shapes = [(m, heads, k) if has_tokens_first else (heads, m, k), swapped((heads, k, n), is_transposed)]
-    return _Call.of(*(TensorSpec(shape, DType.float32) for shape in shapes), **attrs), shapes, attrs
+    x1, x2 = (TensorSpec(shape, DType.float32) for shape in shapes)
+    return _Call.of(x1, x2, **attrs), shapes, attrs
 
 
 def _shape(

@@ -54,7 +54,7 @@ def _shape(
 ) -> Shape:
     given, dtype = dict(zip(_OPTIONAL, others, strict=True)), result_dtype(dtype=attrs["dtype"])
     scale, offset = given["x2_scale"], given["x2_offset"]
-    mode = _mode(x1.dtype, x2.dtype, scale and scale.dtype)
+    mode = _mode(x1.dtype, x2.dtype, None if scale is None else scale.dtype)
     for port in ("x1_offset", "x2_table", *_UNUSED[mode]):
         if given[port] is not None:
             raise AttrError(f"{port} is given, but is not served for {x1.dtype} times {x2.dtype}")
@@ -222,7 +222,7 @@ def _sample_dual(sampler: Sampler) -> Sample:
     _, m, k, n = sample_sizes(sampler, 2)
     attrs = {"dtype": sampler.dtypes["y"].code, "level0_group_size": sampler.choice(512, 64)}
     defaults = {"transpose_x1": False, "transpose_x2": True, "level1_group_size": MX_BLOCK}
-    levels = _levels(*(TensorSpec((lines, k), DType.float4_e2m1) for lines in (m, n)), **attrs, **defaults)
+    levels = _levels(TensorSpec((m, k), DType.float4_e2m1), TensorSpec((n, k), DType.float4_e2m1), **attrs, **defaults)
     scales = [side.sample(sampler, f"x1_level{level}_scale") for both in levels for level, side in enumerate(both)]
     return Sample([(m, k), (n, k), *scales, sampler.choice((n,), None)], attrs)
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from cannery.authoring.decorators import operator
 from cannery.authoring.definitions import Choices
-from cannery.authoring.sampling import Drawn, Sample, Sampler
+from cannery.authoring.sampling import Drawn, Sample, Sampled, Sampler
 from cannery.catalog.products.operands import (
     Sizes,
     check_plain,
@@ -95,7 +95,7 @@ def _sample(sampler: Sampler) -> Sample:
     group = MX_BLOCK if is_mx else 0 if is_packed else sampler.choice(0, 32, 64)
     scale = swapped((cdiv(k, group), n), second) if group else sampler.choice((n,), (1,), swapped((1, n), second))
     is_requantised = dtypes["y"] is DType.int8
-    inputs = [
+    inputs: list[Sampled | None] = [
         swapped((*sizes.batch, sizes.m, k), first),
         weight,
         Drawn(scale, 0.01, 1),

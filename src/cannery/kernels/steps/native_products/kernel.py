@@ -73,10 +73,10 @@ def multiply(
         matrix, share = k.divmod(rest, shares)
         own = [starts[matrix * len(everything) + index] for index in range(len(everything))]
         left, notes, right, product, *others = (
-            (buffer.at(start), *strides) for (buffer, *strides), start in zip(everything, own, strict=True)
+            (buffer.at(start), down, step) for (buffer, down, step), start in zip(everything, own, strict=True)
         )
         scales = [Parameter(*each) for each in others[: len(parameters)]]
-        source = Source(right[0], right[1 if form.storage.lines_are_rows else 2], terms, columns, scales, block)
+        source = Source(right[0], right[1] if form.storage.lines_are_rows else right[2], terms, columns, scales, block)
         first, end = (0, rows) if bounds is None else (bounds[matrix], bounds[matrix + 1])
         whole = Piece(constant(0, terms.dtype), terms, across * width, minimum(columns - across * width, width))
         for top in k.range(share * height + first, end, shares * height):

@@ -1,6 +1,7 @@
 """From the right factor's elements, as they are stored, to the words that `Dots` takes."""
 
 import functools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from cannery.kernels.llvm.storage import memory_dtype, narrow, widen
 from cannery.kernels.steps.factors import Dequantiser
 from cannery.kernels.steps.native_products.dots import BYTE_BIAS, WORD, Dots, folded, recut
 from cannery.kernels.values import Value, constant, leaf, minimum
-from cannery.model.dtypes import DType
+from cannery.model.dtypes import DType, as_dtype
 
 _WIDEST = 16  # the words in a register of AVX-512
 # An integer plus a float32 is 0, or the float32, or at least this.
@@ -111,7 +112,7 @@ class Reader:
     def _interleaved(self, low: Value, high: Value) -> Value:
         lanes = self._k.emitter.lower(low).lanes
         picks = [lane + half for lane in range(lanes) for half in (0, lanes)]
-        return recut(self._k, self._k.shuffle(low, high, picks), DType(f"uint{2 * low.dtype.bits}"))
+        return recut(self._k, self._k.shuffle(low, high, picks), as_dtype(f"uint{2 * low.dtype.bits}"))
 
     def _number(self, words: Value, shift: int, parameters: Sequence[Value]) -> Value:
         """What the element at `shift` bits means: an int32 for BYTES, and else a float32."""
@@ -148,7 +149,7 @@ class Reader:
         bits = [number.reinterpret(WORD) for number in numbers]
         if self.dots is Dots.BYTES:
             return self.as_taken(
-                functools.reduce(Value.__or__, [(each & 0xFF) << 8 * n for n, each in enumerate(bits)])
+                functools.reduce(operator.or_, [(each & 0xFF) << 8 * n for n, each in enumerate(bits)])
             )
         if self.dots is Dots.SINGLES:
             return bits[0]

@@ -113,7 +113,7 @@ def npu_weight_quant_batchmatmul(
     # Words are packed along the axis that is last in memory.
     is_transposed = weight.dtype in _NIBBLES_IN and weight.dim() > 1 and weight.stride(-1) != 1 == weight.stride(-2)
     if is_transposed:
-        weight, *parameters = (each if each is None or each.dim() < 2 else each.mT for each in (weight, *parameters))
+        weight, parameters = weight.mT, [each if each is None or each.dim() < 2 else each.mT for each in parameters]
     return OPS.weight_quant_batch_matmul_v2(
         x, weight, *parameters, quant_scale, quant_offset, bias, transpose_weight=is_transposed, **attrs
     )
