@@ -23,7 +23,7 @@ _PLAIN_VALUES: dict[str, tuple[object, ...]] = {
     AttrType.STR: ("",),
     AttrType.TENSOR: (np.ones(1, np.float32),),
 }
-_ANY_VALUE_IS_VALID = {AttrType.BOOL: bool, AttrType.FLOAT: float}
+_ANY_VALUE_IS_VALID: dict[str, type] = {AttrType.BOOL: bool, AttrType.FLOAT: float}
 
 
 def sample_of(declaration: Declaration, domain: Domain, over: Sequence[object], sampler: Sampler) -> Sample:
@@ -50,7 +50,7 @@ class _Choices:
 
     def sample(self) -> Sample:
         inputs, names = self._signature.inputs, {name for term in self._signature.terms for name in term.names}
-        names |= {term.anchor for term in self._signature.terms if term.anchor in self._domain}
+        names |= {term.anchor for term in self._signature.terms if term.anchor and term.anchor in self._domain}
         for name in self._attributes:
             is_chosen = self._attributes[name].default is not None or name in self._domain
             if name in names and is_chosen and name not in self._values:

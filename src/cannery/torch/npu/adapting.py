@@ -108,13 +108,14 @@ def kernel_of(declared: Function, schema: Any) -> Callable[..., Any]:
             return declared.body(**{parameter: given[name] for name, parameter in passed.items()})
         except CanneryError as error:
             add_subject(error, declared.name)
-            raise _as_runtime_error(type(error))(*error.args).with_traceback(error.__traceback__) from None
+            kind: type = type(error)
+            raise _as_runtime_error(kind)(*error.args).with_traceback(error.__traceback__) from None
 
     return kernel
 
 
 @functools.cache
-def _as_runtime_error(kind: type[CanneryError]) -> type[CanneryError]:
+def _as_runtime_error(kind: type) -> Any:
     """torch_npu raises RuntimeError, and its callers catch that."""
     return (
         kind if issubclass(kind, RuntimeError) else type(kind.__name__, (kind, RuntimeError), {"__module__": "cannery"})

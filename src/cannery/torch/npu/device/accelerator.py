@@ -11,12 +11,12 @@ from torch.utils import backend_registration
 from cannery.torch.npu.device import generators, memory, state
 from cannery.torch.npu.device.kernels import untraced
 
-_PRIVATE_USE = torch._C._autograd.DeviceType.PrivateUse1  # type: ignore[attr-defined]
+_PRIVATE_USE = torch._C._autograd.DeviceType.PrivateUse1
 
 
 def become_the_accelerator(npu: ModuleType) -> None:
     """`npu` is to be `torch.npu`."""
-    backend_registration._setup_privateuseone_for_python_backend("npu", npu)  # type: ignore[no-untyped-call]
+    backend_registration._setup_privateuseone_for_python_backend("npu", npu)
     torch.Generator = generators.Generator  # type: ignore[misc]
     _lend_the_cpu_allocator()
     _name_the_device_to_dlpack()

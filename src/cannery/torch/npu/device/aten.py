@@ -145,7 +145,7 @@ def _converted(values: Any, source: torch.dtype, target: torch.dtype) -> Any:
 
 @untraced
 def _emptied(tensor: Tensor) -> Tensor:
-    return tensor.set_(tensor.new_empty(0))
+    return tensor.set_(tensor.new_empty(0).untyped_storage())
 
 
 @untraced

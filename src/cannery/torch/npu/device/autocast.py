@@ -11,7 +11,7 @@ from cannery.torch.npu.device.aten import aten, register
 from cannery.torch.npu.device.kernels import Kernel, untraced
 
 _KEY = "AutocastPrivateUse1"
-_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
+_KEYS = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, _KEY))
 _OTHERS = torch.library.Library("_", "IMPL")  # type: ignore[no-untyped-call]
 
 _LOWERED = """_convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d convolution

@@ -130,7 +130,7 @@ def resize(storage: Any, size: int) -> None:
     if not hasattr(storage, "_swap_data_ptr_"):
         raise CanneryError(f"an npu storage cannot be resized under torch {torch.__version__}; 2.13 can do it")
     block.host, block.layout = over(block.host.untyped_storage()), None
-    block.host.untyped_storage().resize_(size)  # type: ignore[no-untyped-call]
+    block.host.untyped_storage().resize_(size)
     _follow_memory(storage, block)
 
 

@@ -35,10 +35,10 @@ def _pinning(factory: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def serve_pinned_memory() -> None:
-    _device_constructors()  # type: ignore[no-untyped-call]  # it remembers torch's own, which `with device:` sees
+    _device_constructors()  # it remembers torch's own, which `with device:` sees
     for name in _FACTORIES.split():
         vars(torch)[name] = _pinning(vars(torch)[name])
-        _builtins._register_builtin(vars(torch)[name], f"aten::{name}")  # type: ignore[no-untyped-call]
+        _builtins._register_builtin(vars(torch)[name], f"aten::{name}")
     tensors: Any = Tensor
     tensors.is_pinned = _is_pinned
     tensors.pin_memory = lambda tensor, device=None: tensor if _is_pinned(tensor) else _marked(tensor.clone())

@@ -45,7 +45,7 @@ atb = sys.modules["torch_npu.atb"] = ModuleType("torch_npu.atb")
 vars(atb)["__getattr__"] = __getattr__
 
 start(npu)
-globals().update({each.name: __getattr__(each.name) for each in registering.FUNCTIONS})
+globals().update({each.name: __getattr__(each.name) for each in registering.declared_functions()})
 
 
 def npu_apply_adam_w(*arguments: Any, out: tuple[torch.Tensor, ...] = (), **keywords: Any) -> Any:

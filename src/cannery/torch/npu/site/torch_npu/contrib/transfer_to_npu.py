@@ -31,7 +31,7 @@ def _translate_in(owner: Any, names: Any) -> None:
         setattr(owner, name, _translating(getattr(owner, name)))
 
 
-_factories = {each.__name__ for each in _device_constructors()} & vars(torch).keys()  # type: ignore[no-untyped-call]
+_factories = {each.__name__ for each in _device_constructors()} & vars(torch).keys()
 _translate_in(torch, [*_factories, "load", "normal", *(name for name in vars(torch) if name.endswith("_like"))])
 _translate_in(torch.Tensor, ["to", "new_empty", "new_full", "new_ones", "new_tensor", "new_zeros"])
 _translate_in(torch.nn.Module, ["to", "to_empty"])

@@ -23,7 +23,7 @@ __all__ = [
     "synchronize",
 ]
 
-_PRIVATE_USE = torch._C._autograd.DeviceType.PrivateUse1.value  # type: ignore[attr-defined]
+_PRIVATE_USE = torch._C._autograd.DeviceType.PrivateUse1.value
 _numbers = itertools.count(1)
 
 
@@ -59,7 +59,7 @@ class Stream(torch.Stream):
     def __new__(cls, device: Any = None, priority: int = 0, *, stream_id: int | None = None, **known: Any) -> "Stream":
         index = known.get("device_index", state.index_of(device))
         number = next(_numbers) if stream_id is None else stream_id
-        return super().__new__(cls, stream_id=number, device_index=index, device_type=_PRIVATE_USE)  # type: ignore[call-arg]
+        return super().__new__(cls, stream_id=number, device_index=index, device_type=_PRIVATE_USE)
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         self._entered: list[Any] = []
@@ -79,7 +79,7 @@ class Stream(torch.Stream):
     def synchronize(self, awaited: Any = None) -> None:
         """All has been done already."""
 
-    wait_event = wait_stream = synchronize
+    wait_event = wait_stream = synchronize  # type: ignore[assignment]
 
     def __enter__(self) -> "Stream":
         self._entered.append(stream(self))

@@ -81,7 +81,7 @@ class TestCase(unittest.TestCase):
             tolerance, floor = (prec16, 6e-8) if x.dtype == np.float16 else (prec, 1e-9)
             self._require(_is_mostly_close(x, y, tolerance, floor), "result error", message)
 
-    def assertEqual(  # type: ignore[override]  # noqa: N802
+    def assertEqual(  # noqa: N802
         self,
         x: Any,
         y: Any,
@@ -94,9 +94,8 @@ class TestCase(unittest.TestCase):
         exact_dtype = self.exact_dtype if exact_dtype is None else exact_dtype
         rest = prec, message, allow_inf, exact_dtype
         if isinstance(x, Number | np.bool_) or isinstance(y, Number | np.bool_):
-            self._assert_numbers_equal(
-                *(each.item() if isinstance(each, Tensor) else each for each in (x, y)), *rest[:3]
-            )
+            x, y = (each.item() if isinstance(each, Tensor) else each for each in (x, y))
+            self._assert_numbers_equal(x, y, prec, message, allow_inf)
         elif isinstance(x, Tensor) and isinstance(y, Tensor):
             self._assert_tensors_equal(x, y, *rest)
         elif isinstance(x, OrderedDict) and isinstance(y, OrderedDict):
@@ -113,7 +112,7 @@ class TestCase(unittest.TestCase):
             for pair in zip(x, y, strict=False):
                 TestCase.assertEqual(self, *pair, *rest)
 
-    def assertAlmostEqual(  # type: ignore[override]  # noqa: N802
+    def assertAlmostEqual(  # noqa: N802
         self, x: Any, y: Any, places: int | None = None, msg: Any = None, delta: Any = None, allow_inf: Any = None
     ) -> None:
         self.assertEqual(x, y, 10**-places if places else delta, msg, allow_inf)
@@ -141,10 +140,10 @@ class TestCase(unittest.TestCase):
     def _assert_numbers_equal(self, x: Any, y: Any, prec: float, message: Any, allow_inf: bool) -> None:
         if not (isinstance(x, Number) or isinstance(y, Number)):  # NumPy's bools
             super().assertEqual(x, y, message)
-        elif math.inf in (abs(x), abs(y)):  # type: ignore[arg-type]
+        elif math.inf in (abs(x), abs(y)):
             self._require(allow_inf and x == y, f"expected finite or equal values, not {x} and {y}", message)
         else:
-            self.assertLessEqual(abs(x - y), prec, message)  # type: ignore[operator]
+            self.assertLessEqual(abs(x - y), prec, message)
 
     def _assert_tensors_equal(
         self, x: Tensor, y: Tensor, prec: float, message: Any, allow_inf: bool, exact_dtype: bool
@@ -164,4 +163,4 @@ class TestCase(unittest.TestCase):
                 difference[is_special(x)] = 0
         # As in the real one, a difference of int8 keeps its sign, so x may be any amount below y.
         distance = difference.abs() if difference.is_signed() and x.dtype is not torch.int8 else difference
-        self.assertLessEqual(distance.max(), prec, message)  # type: ignore[call-overload]
+        self.assertLessEqual(distance.max(), prec, message)
