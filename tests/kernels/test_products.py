@@ -99,6 +99,19 @@ def test_packed_and_scaled_groups(block, rounded_to, order, random):
         assert np.array_equal(product, expected)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_one_row_for_each_group(order, random):
+    (left, a), (right, b) = drawn(random, (2, 192), "bfloat16"), drawn(random, (3, 192, 150), "int8")
+    scale, product = drawn(random, (3, 3, 2), "bfloat16")[0], np.ones((2, 150), "float32")
+
+    def plan(program, left, right, scale, ends, product):
+        program.grouped_product(left, Factor(right, scale, None, (64, 128), DType.bfloat16), ends, product)
+
+    run_guarded(plan, left, in_order(right, order), scale, np.int64([1, 1, 2]), product)
+    weights = (b * by_element(scale, (64, 128), b.shape)).astype("bfloat16").astype(float)
+    assert np.array_equal(product, [a[0] @ weights[0], a[1] @ weights[2]])
+
+
 @pytest.mark.parametrize(
     ("left", "right", "expected"),
     [

@@ -83,7 +83,7 @@ def multiply(
             sums = _Sums(left[0].at(top * left[1]), left[1], minimum(end - top, height), totals, width)
             reader.forget_sizes()
             if form.is_in_place:
-                _add_in_place(k, form.dots, sums, source, whole, reader)
+                _add_in_place(k, reader, sums, source, whole)
             else:
                 _add_by_panels(k, form.dots, sums, source, whole, panel, depth)
             if form.dots is Dots.BYTES:
@@ -131,20 +131,24 @@ def _add_tile(
             target.bits[span] = (target[span] + total.get().astype(target.dtype)).reinterpret(WORD)
 
 
-def _add_in_place(k: Builder, dots: Dots, sums: _Sums, source: Source, whole: Piece, reader: Reader) -> None:
+def _add_in_place(k: Builder, reader: Reader, sums: _Sums, source: Source, whole: Piece) -> None:
     """For a few rows, and columns whose terms fill whole vectors. Vectors then run along the summed axis."""
-    lanes = k.lanes(WORD)
+    dots, lanes, per_element = reader.dots, k.lanes(WORD), reader.storage.per_element
     for first in k.range(0, whole.columns, _LINES_AT_ONCE):
         columns = [whole.first_column + minimum(first + n, whole.columns - 1) for n in range(_LINES_AT_ONCE)]
-        lines = [_as_words(source.elements.at(column * source.pitch)) for column in columns]
+        lines = [source.elements.bits.at(column * source.pitch) for column in columns]
+        across = [k.divmod(column, source.block[1])[0] for column in columns]
         for row in k.range(0, sums.rows):
-            left = _as_words(sums.left.at(row * sums.left_pitch))
-            totals = [k.variable(constant(0, dots.sum_dtype), lanes) for _ in lines]
-            for word in k.range(0, _word_count(whole.terms, dots), lanes):
-                terms = left[Span(word, lanes)]
-                for line, total in zip(lines, totals, strict=True):
-                    _as_words(line.at(word)).prefetch(_word_count(source.pitch * _LINES_AT_ONCE, dots))
-                    total.set(dots.added(k, total.get(), terms, reader.as_taken(line[Span(word, lanes)])))
+            totals, block = [k.variable(constant(0, dots.sum_dtype), lanes) for _ in lines], k.variable(0)
+            for start in k.range(0, whole.terms, source.block[0]):
+                parameters = [[reader.parameter(each.at(block.get(), n)) for each in source.parameters] for n in across]
+                block.set(block.get() + 1)
+                for term in k.range(start, minimum(start + source.block[0], whole.terms), lanes * dots.terms):
+                    terms = _as_words(sums.left.at(row * sums.left_pitch + term))[Span(0, lanes)]
+                    span = Span(term >> per_element - 1, lanes * dots.terms // per_element)
+                    for line, own, total in zip(lines, parameters, totals, strict=True):
+                        line.prefetch(span + source.pitch * _LINES_AT_ONCE)
+                        total.set(dots.added(k, total.get(), terms, reader.words_along(line[span], own)))
             for n, total in enumerate(totals):
                 sums.totals.bits[row * sums.width + first + n] = folded(k, total.get(), Value.__add__).reinterpret(WORD)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cannery.kernels.llvm.builder import Buffer, Builder, Span
-from cannery.kernels.steps.factors import one_to_a_byte
 from cannery.kernels.steps.native_products.dots import WORD, recut, strip_columns
 from cannery.kernels.steps.native_products.reading import Reader
 from cannery.kernels.values import Value, constant, maximum, minimum, where
@@ -23,6 +22,9 @@ class Parameter(NamedTuple):
     elements: Buffer
     down: Value
     across: Value
+
+    def at(self, down: Value, across: Value) -> Value:
+        return self.elements[down * self.down + across * self.across]
 
 
 class Source(NamedTuple):
@@ -111,8 +113,7 @@ class Panel:
                     ahead = where(piece.columns > 4 * self._strip, constant(count, term.dtype), _LINES_AHEAD)
                     for line in range(count):
                         corner.prefetch(Span((ahead + line) * source.pitch, length))
-                    rows = [line[Span(0, length)] for line in lines]
-                    rows = [recut(k, one_to_a_byte(row), DType.uint8) for row in rows] if per_element > 1 else rows
+                    rows = [self._reader.one_to_a_lane(line[Span(0, length)]) for line in lines]
                     place = Span((term >> _log2(count)) * self._strip, self._strip)
                     own = [each[Span(column, self._strip)] for each in parameters]
                     self.strip_at(column)[place] = self._reader.words_of_rows(rows, own)

@@ -73,8 +73,8 @@ def add_product(program: Loops, left: Factor, right: Factor, result: Result, bou
     count, rows = math.prod(batch), product.shape[-2]
     busy = count if bounds is None else min(count, rows)
     usual_rows = rows if bounds is None else cdiv(rows, busy)
-    has_whole_vectors = storage.suits(dots) and terms * right.dtype.itemsize % CACHE_LINE == 0
-    is_in_place = usual_rows <= _MOST_ROWS_IN_PLACE and has_whole_vectors and not storage.lines_are_rows
+    has_whole_vectors = not storage.lines_are_rows and terms * dots.value.itemsize % CACHE_LINE == 0
+    is_in_place = has_whole_vectors and usual_rows <= (_MOST_ROWS_IN_PLACE if storage.suits(dots) else 1)
     height, depth, width = _cuts(storage, dots, usual_rows, columns, busy)
     depth = min(depth, INT8_TERMS_IN_FLOAT32) if is_whole and dots is Dots.SINGLES else depth
     shares, panels = cdiv(usual_rows, height), cdiv(columns, width)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cannery.kernels.codecs import decode
 from cannery.kernels.llvm.builder import Builder
 from cannery.kernels.llvm.storage import memory_dtype, narrow, widen
-from cannery.kernels.steps.factors import Dequantiser
+from cannery.kernels.steps.factors import Dequantiser, one_to_a_byte
 from cannery.kernels.steps.native_products.dots import BYTE_BIAS, WORD, Dots, folded, recut
 from cannery.kernels.values import Value, constant, leaf, minimum
 from cannery.model.dtypes import DType, as_dtype
@@ -38,12 +38,28 @@ class Storage(NamedTuple):
 
 
 class Reader:
-    """Lanes run across the columns. If it `is_guarded`, it keeps track of how small the terms are."""
+    """If it `is_guarded`, it keeps track of how small the terms are."""
 
     def __init__(self, k: Builder, storage: Storage, dots: Dots, *, is_guarded: bool) -> None:
         self._k, self.storage, self.dots = k, storage, dots
         may_be_tiny = storage.dtype is DType.bfloat16 or storage.is_by_column
         self._least = k.variable(constant(0, WORD), k.lanes(WORD)) if is_guarded and may_be_tiny else None
+
+    def one_to_a_lane(self, elements: Value) -> Value:
+        """A stretch of a line, with packed values apart."""
+        return recut(self._k, one_to_a_byte(elements), DType.uint8) if self.storage.per_element > 1 else elements
+
+    def words_along(self, elements: Value, parameters: Sequence[Value]) -> Value:
+        """One register of words, from a stretch of one column."""
+        codes = self.one_to_a_lane(elements)
+        if self.dots is Dots.BYTES or self.storage.suits(self.dots):
+            terms = decode(codes, self.storage.dtype) if self.dots is Dots.BYTES else codes
+            return self.as_taken(recut(self._k, terms, WORD))
+        numbers = self._number(codes.astype(WORD), 0, parameters)
+        if self.dots is Dots.SINGLES:
+            return numbers.reinterpret(WORD)
+        self._note_terms([numbers])
+        return recut(self._k, self._as_bfloat16(*self._registers(numbers)), WORD)
 
     def words_of_rows(self, rows: list[Value], parameters: Sequence[Value]) -> Value:
         """One word for each column, from as many rows as it has terms."""
@@ -91,6 +107,11 @@ class Reader:
         return (
             least * least * _LEAST_SUM if self.storage.dtype.is_integer and self.storage.meaning.has_offset else least
         )
+
+    def _note_terms(self, numbers: list[Value]) -> None:
+        if self.storage.dtype.is_float:
+            for each in numbers:
+                self._note(each.reinterpret(WORD))
 
     def _note(self, bits: Value) -> None:
         if self._least is not None:
@@ -153,17 +174,20 @@ class Reader:
             )
         if self.dots is Dots.SINGLES:
             return bits[0]
-        for each in bits if self.storage.dtype.is_float else ():
-            self._note(each)
+        self._note_terms(numbers)
         if self.storage.meaning.rounded_to is None or not self.storage.is_by_column:
             return bits[0] >> 16 | bits[1] & 0xFFFF0000
         return self._joined([*map(self._rounded_pairs, *map(self._registers, numbers))])
 
     def _rounded_pairs(self, low: Value, high: Value) -> Value:
+        halves, lanes = self._as_bfloat16(low, high), self._k.lanes(WORD)
+        picks = [lane + half for lane in range(lanes) for half in (0, lanes)]
+        return recut(self._k, self._k.shuffle(halves, halves, picks), WORD)
+
+    def _as_bfloat16(self, low: Value, high: Value) -> Value:
+        """Two registers of float32, rounded into one of uint16."""
         k = self._k
         first, second = k.emitter.lower(low), k.emitter.lower(high)
         lanes = 2 * first.lanes
         call = f"call <{lanes} x bfloat> @llvm.x86.avx512bf16.cvtne2ps2bf16.{16 * lanes}({second}, {first})"
-        halves = recut(k, leaf(DType.uint16, k.emitter.pure("bfloat", lanes, call, first, second)), DType.uint16)
-        picks = [lane + half for lane in range(first.lanes) for half in (0, first.lanes)]
-        return recut(k, k.shuffle(halves, halves, picks), WORD)
+        return recut(k, leaf(DType.uint16, k.emitter.pure("bfloat", lanes, call, first, second)), DType.uint16)
