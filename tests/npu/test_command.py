@@ -36,6 +36,7 @@ def test_cuda_means_npu_after_transfer_to_npu():
     program = """
 import torch_npu, torch
 from torch_npu.contrib import transfer_to_npu
+assert torch.cuda.amp.autocast_mode.autocast and torch.cuda.amp.autocast is torch.npu.amp.autocast
 torch.cuda.set_device("cuda:1")
 made = [torch.ones(1, device="cuda"), torch.ones(1).cuda(), torch.nn.Linear(1, 1).to(torch.device("cuda")).bias]
 with torch.autocast("cuda", torch.bfloat16):

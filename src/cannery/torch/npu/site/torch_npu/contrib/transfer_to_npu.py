@@ -44,6 +44,8 @@ for _owner, _name in ((torch.Tensor, "cuda"), (torch.Tensor, "is_cuda"), (torch.
     _own = getattr(_owner, _name.replace("cuda", "npu"))
     setattr(_owner, _name, _translating(_own) if callable(_own) else _own)
 for _name, _own in vars(npu).items():
-    if not _name.startswith("_") and hasattr(torch.cuda, _name) and (callable(_own) or _name == "amp"):
-        setattr(torch.cuda, _name, _own if isinstance(_own, type) or _name == "amp" else _translating(_own))
+    if not _name.startswith("_") and hasattr(torch.cuda, _name) and callable(_own):
+        setattr(torch.cuda, _name, _own if isinstance(_own, type) else _translating(_own))
+for _name in ("autocast", "GradScaler", "custom_fwd", "custom_bwd"):  # the module stays, as the compiler reads from it
+    setattr(torch.cuda.amp, _name, getattr(npu.amp, _name))
 vars(torch.cuda)["CUDAGraph"] = npu.NPUGraph
