@@ -77,8 +77,10 @@ def _parametrised(method: Any) -> Iterator[unittest.TestCase]:
         yield unittest.FunctionTestCase(functools.partial(method, **dict(zip(choices, values, strict=True))))
 
 
-def _run_here(test: Test, soc: str, gibibytes: int, seconds: float, log: Any, outcome: Any) -> None:
-    faulthandler.dump_traceback_later(seconds - 1, file=log)
+def _run_here(test: Test, soc: str, gibibytes: int, seconds: int, log: Any, outcome: Any) -> None:
+    faulthandler.register(signal.SIGXCPU, log, chain=True)
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.setsid()  # so that the ranks which it starts can be ended with it
     for stream in (1, 2):
         os.dup2(log.fileno(), stream)
@@ -108,8 +110,8 @@ def _run_on(test: Test, soc: str, options: argparse.Namespace) -> tuple[str, str
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = context.Process(target=_run_here, args=(test, soc, options.memory, options.seconds, log, outcome))
         process.start()
-        process.join(options.seconds)
-        ending = f"exit status {process.exitcode}" if process.exitcode is not None else "out of time"
+        process.join(5 * options.seconds)  # for one that waits for ever
+        ending = f"exit status {process.exitcode}" if process.exitcode not in (None, -signal.SIGXCPU) else "out of time"
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.join()
@@ -156,7 +158,7 @@ def main() -> None:
     parser.add_argument("checkout", type=Path)
     parser.add_argument("files", nargs="*", metavar="FILE[::TEST]", help="a name or a glob; by default all the suite")
     parser.add_argument("--suite", choices=_SUITES, default="custom")
-    parser.add_argument("--seconds", type=float, default=120, help="the cap for one test")
+    parser.add_argument("--seconds", type=int, default=120, help="the cap on the CPU time of one test")
     parser.add_argument("--memory", type=int, default=6, metavar="GIB", help="the cap for one test")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--verbose", "-v", action="store_true", help="print all that a failing test printed")
