@@ -162,3 +162,9 @@ print(hashlib.sha256(np.array([out, *gradients[:3]])).hexdigest())
 def test_the_bytes_depend_on_neither_vectors_nor_threads(capsys):
     exec(_BYTES, {})
     assert run_python(_BYTES, CANNERY_CPU="haswell", CANNERY_THREADS="1") == capsys.readouterr().out.strip()
+
+
+def test_rows_of_the_block_table_past_the_batch_are_not_read():
+    query, cache, table = drawn(2, 1, 4, dtype="float16"), drawn(2, 3, 4, dtype="float16"), np.int32([[1], [0], [-1]])
+    out = ops.incre_flash_attention(query, [cache], [cache], actual_seq_lengths=[1, 1], block_table=table, num_heads=1)
+    np.testing.assert_array_equal(out, cache[::-1, :1])

@@ -111,7 +111,7 @@ def _check_lengths(attention: Attention, columns: dict[str, Array], query_name: 
 
 
 def _check_blocks(cache: View, blocks: Array, table: Array) -> None:
-    count, _, size = cache.shape[:3]
+    (count, _, size), blocks = cache.shape[:3], blocks[: len(table)]
     if (is_bad := (blocks < 0) | (blocks >= count)).any():
         starts, lengths = (table[:, COLUMNS.index(name), None, None] for name in ("key_starts", "key_lengths"))
         first = np.arange(blocks.shape[2]) * size
