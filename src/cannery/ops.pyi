@@ -193,6 +193,22 @@ def assign_add(ref: Tensor, value: Tensor, *, use_locking: bool = False, out: Te
     Overwrites ref.
     """
 
+def atb_attention(query: Tensor, key: Tensor, value: Tensor, context_lens: Tensor, seq_len: Tensor | None = None, block_table: Tensor | None = None, mask: Tensor | None = None, slopes: Tensor | None = None, *, num_kv_heads: int, scale_value: float = 1.0, mask_type: str = 'added', takes_root: bool = False, out: Tensor | None = None) -> Tensor:
+    """Attention for sequences that lie one after the other, with seq_len queries, or one, and context_lens keys.
+
+    CANN has no such definition, so the name and the ports are Cannery's. docs/models/sparse_attention.md has its modes.
+
+    Runs CANN's AtbAttention and returns out.
+    """
+
+def attention_update(lse: Sequence[Tensor], go: Sequence[Tensor], *, update_type: int, sp: int, out: tuple[Tensor, Tensor | None] | None = None) -> tuple[Tensor, Tensor | None]:
+    """The sum of sp results, each weighted by the softmax of their log-sum-exps. update_type 1 gives the merged one.
+
+    A log-sum-exp of +inf or -inf marks a part with no keys. If all are such, the result is 0 and keeps the first mark.
+
+    Runs CANN's AttentionUpdate and returns output, lse_m.
+    """
+
 def axpy(x1: Tensor, x2: Tensor, *, alpha: float, out: Tensor | None = None) -> Tensor:
     """x1 + alpha * x2, with broadcasting.
 
@@ -295,6 +311,20 @@ def bitwise_and(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The bitwise and of x1 and x2 in two's complement, with broadcasting.
 
     Runs CANN's BitwiseAnd and returns y.
+    """
+
+def block_sparse_attention(query: Tensor, key: Tensor, value: Tensor, block_sparse_mask: Tensor, block_shape: Any, actual_seq_lengths: Any | None = None, actual_seq_lengths_kv: Any | None = None, *, q_input_layout: str = 'TND', kv_input_layout: str = 'TND', num_key_value_heads: int = 1, scale_value: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """Attention in which a block of queries sees a block of keys where block_sparse_mask is not 0.
+
+    The lengths are plain lengths, also in TND. A row that sees no key gives 0, and its softmax_lse is +inf.
+
+    Runs CANN's BlockSparseAttention and returns attention_out, softmax_lse.
+    """
+
+def block_sparse_attention_grad(dout: Tensor, query: Tensor, key: Tensor, value: Tensor, attention_out: Tensor, softmax_lse: Tensor, block_sparse_mask: Tensor, block_shape: Any, actual_seq_lengths: Any | None = None, actual_seq_lengths_kv: Any | None = None, *, q_input_layout: str = 'TND', kv_input_layout: str = 'TND', num_key_value_heads: int = 1, scale_value: float = 0.0, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of BlockSparseAttention, from its attention_out and softmax_lse as they are given.
+
+    Runs CANN's BlockSparseAttentionGrad and returns dq, dk, dv.
     """
 
 def broadcast_to(x: Tensor, shape: Any, *, out: Tensor | None = None) -> Tensor:
@@ -965,6 +995,14 @@ def is_nan(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     Runs CANN's IsNan and returns y.
     """
 
+def kv_quant_sparse_flash_attention(query: Tensor, key: Tensor, value: Tensor, sparse_indices: Tensor, key_dequant_scale: Tensor | None = None, value_dequant_scale: Tensor | None = None, block_table: Tensor | None = None, actual_seq_lengths_query: Tensor | None = None, actual_seq_lengths_kv: Tensor | None = None, sinks: Tensor | None = None, *, scale_value: float, key_quant_mode: int, value_quant_mode: int, sparse_block_size: int = 1, layout_query: str = 'BSND', layout_kv: str = 'BSND', sparse_mode: int = 3, pre_tokens: int = 9223372036854775807, next_tokens: int = 9223372036854775807, attention_mode: int = 0, quant_scale_repo_mode: int = 1, tile_size: int = 128, rope_head_dim: int = 64, return_softmax_lse: bool = False, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """SparseFlashAttention on a cache whose rows hold codes, then the bytes of the rope, then those of the scales.
+
+    The dequantised keys are rounded to the query's dtype. They are the values too, so value is not read.
+
+    Runs CANN's KvQuantSparseFlashAttention and returns attention_out, softmax_max, softmax_sum.
+    """
+
 def kv_rms_norm_rope_cache(kv: Tensor, gamma: Tensor, cos: Tensor, sin: Tensor, index: Tensor, k_cache: Tensor, ckv_cache: Tensor, k_rope_scale: Tensor | None = None, c_kv_scale: Tensor | None = None, k_rope_offset: Tensor | None = None, c_kv_offset: Tensor | None = None, v: Tensor | None = None, *, epsilon: float = 1e-05, cache_mode: str = 'Norm', is_output_kv: bool = False, out: tuple[Tensor, Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """c_kv is the RmsNorm of the front of each row of kv, and k_rope the InterleaveRope of the rest. Both are cached.
 
@@ -1049,6 +1087,14 @@ def less_equal(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """x1 <= x2, with broadcasting. It is false if either is nan.
 
     Runs CANN's LessEqual and returns y.
+    """
+
+def lightning_indexer(query: Tensor, key: Tensor, weights: Tensor, actual_seq_lengths_query: Tensor | None = None, actual_seq_lengths_key: Tensor | None = None, block_table: Tensor | None = None, *, layout_query: str = 'BSND', layout_key: str = 'BSND', sparse_count: int = 2048, sparse_mode: int = 3, pre_tokens: int = 9223372036854775807, next_tokens: int = 9223372036854775807, return_values: bool = False, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """For each query token, the keys with the greatest sum over the heads of weights * relu(query @ key), best first.
+
+    Of equals the lower index comes first, and nan comes last. Past the keys that a token sees come -1 and -inf.
+
+    Runs CANN's LightningIndexer and returns sparse_indices, sparse_values.
     """
 
 def log(x: Tensor, *, base: float = -1.0, scale: float = 1.0, shift: float = 0.0, out: Tensor | None = None) -> Tensor:
@@ -1429,6 +1475,14 @@ def notify_dispatch(sendData: Tensor, tokenPerExpertData: Tensor, *, sendCount: 
     Overwrites sendData.
     """
 
+def nsa_selected_attention(query: Tensor, key: Tensor, value: Tensor, topk_indices: Tensor, atten_mask: Tensor | None = None, actual_seq_qlen: Any | None = None, actual_seq_kvlen: Any | None = None, *, scale_value: float = 1.0, head_num: int = 1, sparse_mode: int = 0, input_layout: str, selected_block_size: int, selected_block_count: int, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Attention over the blocks of keys that topk_indices lists for each query token and key head.
+
+    With atten_mask, whose values are not read, query i of a sequence sees only the keys up to i.
+
+    Runs CANN's NsaSelectedAttention and returns softmax_max, softmax_sum, attention_out.
+    """
+
 def pad_v3(x: Tensor, paddings: Any, constant_values: Tensor | None = None, *, mode: str = 'constant', paddings_contiguous: bool = True, out: Tensor | None = None) -> Tensor:
     """x with margins, filled by a mode: constant, edge, reflect, symmetric or circular.
 
@@ -1494,6 +1548,12 @@ def quant_grouped_matmul_inplace_add(x1: Tensor, x2: Tensor, scale2: Tensor, gro
 
     Runs CANN's QuantGroupedMatmulInplaceAdd and returns y.
     Overwrites y.
+    """
+
+def quant_lightning_indexer(query: Tensor, key: Tensor, weights: Tensor, query_dequant_scale: Tensor, key_dequant_scale: Tensor, actual_seq_lengths_query: Tensor | None = None, actual_seq_lengths_key: Tensor | None = None, block_table: Tensor | None = None, *, query_quant_mode: int, key_quant_mode: int, layout_query: str = 'BSND', layout_key: str = 'BSND', sparse_count: int = 2048, sparse_mode: int = 3, pre_tokens: int = 9223372036854775807, next_tokens: int = 9223372036854775807, out: Tensor | None = None) -> Tensor:
+    """LightningIndexer on queries and keys that have a scale for each token and head.
+
+    Runs CANN's QuantLightningIndexer and returns sparse_indices.
     """
 
 def quant_max(x: Tensor, scale: Tensor, *, round_mode: str = 'rint', dst_type: int = 35, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
@@ -1728,6 +1788,14 @@ def reshape(x: Tensor, shape: Any, *, axis: int = 0, num_axes: int = -1, out: Te
     Runs CANN's Reshape and returns y.
     """
 
+def ring_attention_update(prev_attn_out: Tensor, prev_softmax_max: Tensor, prev_softmax_sum: Tensor, cur_attn_out: Tensor, cur_softmax_max: Tensor, cur_softmax_sum: Tensor, actual_seq_qlen: Tensor | None = None, *, input_layout: str = 'SBH', input_softmax_layout: str = '', out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Two results of FlashAttentionScore with their statistics, as one over the keys of both.
+
+    In TND the statistics hold [heads, tokens] for one sequence after the other, unless input_softmax_layout is TND.
+
+    Runs CANN's RingAttentionUpdate and returns attn_out, softmax_max, softmax_sum.
+    """
+
 def rms_norm(x: Tensor, gamma: Tensor, *, epsilon: float = 1e-06, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
     """x * rstd * gamma, where rstd is 1 / sqrt(mean(x²) + epsilon) over the axes that gamma spans.
 
@@ -1931,6 +1999,12 @@ def softplus(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     """log(1 + exp(x)), with no overflow on the way.
 
     Runs CANN's Softplus and returns y.
+    """
+
+def sparse_flash_attention(query: Tensor, key: Tensor, value: Tensor, sparse_indices: Tensor, block_table: Tensor | None = None, actual_seq_lengths_query: Tensor | None = None, actual_seq_lengths_kv: Tensor | None = None, query_rope: Tensor | None = None, key_rope: Tensor | None = None, sinks: Tensor | None = None, *, scale_value: float, sparse_block_size: int = 1, layout_query: str = 'BSND', layout_kv: str = 'BSND', sparse_mode: int = 3, pre_tokens: int = 9223372036854775807, next_tokens: int = 9223372036854775807, attention_mode: int = 2, return_softmax_lse: bool = False, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Attention over the blocks of keys that sparse_indices lists for each query token. An index of -1 ends a list.
+
+    Runs CANN's SparseFlashAttention and returns attention_out, softmax_max, softmax_sum.
     """
 
 def split(split_dim: Any, x: Tensor, *, num_split: int, out: list[Tensor] | None = None) -> list[Tensor]:

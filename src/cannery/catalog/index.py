@@ -85,4 +85,8 @@ FAMILIES = {
     "shape_only": """
         FooTest FooTestGuard
     """,
+    "sparse_attention": """
+        AtbAttention AttentionUpdate BlockSparseAttention BlockSparseAttentionGrad KvQuantSparseFlashAttention
+        LightningIndexer NsaSelectedAttention QuantLightningIndexer RingAttentionUpdate SparseFlashAttention
+    """,
 }
