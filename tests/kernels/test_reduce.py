@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cannery import ops
+from cannery.kernels import schedule
 from cannery.kernels.primitives import exp, max_of, min_of, product_of, sum_of
 from tests.kernels.running import run_program
 from tests.support import assert_same, random_array, scrambled
@@ -97,3 +98,15 @@ def test_narrow_columns_are_summed_row_after_row(rows, width):
     x = random_array(np.random.default_rng(0), (rows, width), "float32")
     assert_same(ops.reduce_sum(x, [0]), np.cumsum(x, axis=0)[-1])
     assert_same(ops.reduce_min(x, [0]), x.min(axis=0))
+
+
+@pytest.mark.parametrize("length", [1056, 1031])
+def test_streamed_rows_are_right_wherever_they_start(length, monkeypatch):
+    monkeypatch.setattr(schedule, "STREAM_FROM", 0)
+    x = np.random.default_rng(0).integers(-50, 50, (33, length)).astype("bfloat16")
+    room = np.zeros((2, x.size + 64), x.dtype)
+    first = -room.ctypes.data % 64 // 2
+    y, z = (each[first : first + x.size].reshape(x.shape) for each in room)
+    run_program(lambda program, x, y, z: program.reduce(lambda x: (x - max_of(x), -x), [x], [y, z], [1]), x, y, z)
+    np.testing.assert_array_equal(y, x - x.max(1, keepdims=True))
+    np.testing.assert_array_equal(z, -x)

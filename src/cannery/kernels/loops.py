@@ -127,7 +127,8 @@ class Loops(schedule.Schedule):
 
     def fold_rows(self, graph: Graph, inputs: Sequence[View], outputs: Sequence[View]) -> None:
         """The row pattern, for `reduce`."""
-        self.add_step(fold_rows(ready_to_store(graph, outputs), inputs, outputs))
+        streams = {self.streams(view, inputs) for view in outputs if view.shape[-1] > 1} == {True}
+        self.add_step(fold_rows(ready_to_store(graph, outputs), inputs, outputs, streams))
 
     def fold_columns(
         self, terms: Graph, folds: tuple[str, ...], inputs: Sequence[View], parts: Sequence[View], axis: int

@@ -3,12 +3,13 @@
 Vectors here have one width on every CPU, and so the order of a sum depends on the length of the row alone.
 """
 
+import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from cannery.kernels.approximations import APPROXIMATIONS
 from cannery.kernels.graphs import Graph, folds_by_pass, identity_of, placeholders
-from cannery.kernels.llvm.builder import INDEX, Buffer, Builder, Span, Variable
+from cannery.kernels.llvm.builder import CACHE_LINE, INDEX, Buffer, Builder, Span, Variable
 from cannery.kernels.llvm.launch import Launch
 from cannery.kernels.patterns.axes import AxisTable, axis_table, run_starts
 from cannery.kernels.patterns.prefetching import is_busy, prefetch_beyond
@@ -25,8 +26,11 @@ _UNROLLED = (8, 16, 32, 64)  # with no loop inside a row, the CPU works on sever
 _ITEM_ELEMENTS = 1 << 13
 
 
-def fold_rows(graph: Graph, inputs: Sequence[View], outputs: Sequence[View]) -> Launch:
-    """Along the last axis, inputs have stride 0 or 1, and an output has either the same length or length 1."""
+def fold_rows(graph: Graph, inputs: Sequence[View], outputs: Sequence[View], streams: bool) -> Launch:
+    """Along the last axis, inputs have stride 0 or 1, and an output has either the same length or length 1.
+
+    With `streams`, long rows of the outputs may be stored past the caches.
+    """
     views, length = [*inputs, *outputs], inputs[0].shape[-1]
     axes = merge_axes([view.narrow(-1, 0, 1) for view in views]) or [(1, (0,) * len(views))]
     *outer, (rows, row_strides) = axes
@@ -43,6 +47,7 @@ def fold_rows(graph: Graph, inputs: Sequence[View], outputs: Sequence[View]) -> 
         is_long=length > _BLOCK,
         fixed_length=length if length in _UNROLLED else 0,
         prefetches=is_busy(graph, views),
+        streams=streams and length > _BLOCK,
     )
 
 
@@ -85,6 +90,7 @@ def _fold_rows(
     is_long: bool,
     fixed_length: int,
     prefetches: bool,
+    streams: bool,
 ) -> None:
     arguments = placeholders(graph.dtypes)
     results = graph(*arguments)
@@ -97,7 +103,8 @@ def _fold_rows(
         targets = list(zip(results, buffers[len(arguments) :], along[len(arguments) :], strict=True))
         _write(row, [(result, buffer) for result, buffer, moves in targets if not moves], [Span(0, 1)])
         if spread := [(result, buffer) for result, buffer, moves in targets if moves]:
-            _write(row, spread, sweep.spans())
+            any_order = len({buffer.dtype for _, buffer in (*row.stored, *spread)}) == 1
+            _write(row, spread, sweep.spans([buffer for _, buffer in spread if streams], any_order))
 
 
 def _write(row: _Row, targets: Sequence[tuple[Value, Buffer]], spans: Iterable[Span]) -> None:
@@ -130,8 +137,14 @@ class _Sweep:
             start = minimum(position, self.length - SHORTEST_ROW)
             yield Span(start, SHORTEST_ROW), self.k.lane_numbers(SHORTEST_ROW) >= (position - start).astype(DType.int32)
 
-    def spans(self) -> Iterator[Span]:
-        yield from self.wide(0, self.wide_end)
+    def spans(self, streamed: Sequence[Buffer], any_order: bool) -> Iterator[Span]:
+        """For the last pass. Rows are `streamed` only if they all start on a cache line."""
+        start: Value | int = 0
+        if streamed:
+            addresses = functools.reduce(Value.__or__, (buffer.address() for buffer in streamed))
+            start = where(addresses & CACHE_LINE - 1 == 0, self.wide_end, 0)
+            yield from (Span(span.start, _WIDE, CACHE_LINE, any_order) for span in self.wide(0, start))
+        yield from (Span(span.start, _WIDE, 0, any_order) for span in self.wide(start, self.wide_end))
         yield from (span for span, _ in self.narrow())
 
 
