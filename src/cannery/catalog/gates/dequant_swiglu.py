@@ -7,7 +7,7 @@ from cannery.authoring.decorators import operator
 from cannery.authoring.definitions import Choices
 from cannery.authoring.sampling import Drawn, Sample, Sampled, Sampler
 from cannery.catalog.gates.halves import alternate, halves
-from cannery.catalog.gates.quantised import QuantMode, add_step, affine, sample_table
+from cannery.catalog.gates.quantised import QuantMode, affine, sample_table
 from cannery.catalog.gates.row_groups import RowGroups, check_tables, draw_groups
 from cannery.catalog.gates.swiglu import check_limit, clipped_after, clipped_before, swiglu
 from cannery.catalog.quantisation.scaling import (
@@ -209,7 +209,6 @@ def dequant_swiglu_quant(
         result = result if quant_scale is None else result / quant_scale
         return saturated(affine(result, None, quant_offset), dtype, round_mode)
 
-    add_step(program, formula, operands, [y, scale][: 1 + is_dynamic], folds=is_dynamic)
+    groups.add_step(formula, operands, y, scale if is_dynamic else None)
     if not is_dynamic:
         program.fill(scale, 0)
-    groups.clear_the_rest(y, scale)

@@ -24,7 +24,7 @@ from cannery.catalog.quantisation.scaling import (
 )
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
-from cannery.kernels.values import Formula, Value
+from cannery.kernels.values import Value
 from cannery.kernels.views import View
 from cannery.model.dtypes import SINGLES, Array, DType
 from cannery.model.errors import ShapeError
@@ -32,23 +32,9 @@ from cannery.model.shapes import UNKNOWN, Shape
 from cannery.model.tensor_spec import TensorSpec
 
 QuantMode: TypeAlias = Literal["static", "dynamic"]
-Operands: TypeAlias = Mapping[str, View | float | None]
 
 _INTEGERS = (DType.int8, DType.int4)
 _BYTES = (DType.int8, *BYTE_FLOATS)
-
-
-def add_step(program: Program, formula: Formula, operands: Operands, outputs: list[View], *, folds: bool) -> None:
-    """A step whose formula takes by keyword those operands that are present. It may fold the last axis."""
-    given = {name: each for name, each in operands.items() if each is not None}
-
-    def by_position(*values: Value) -> Any:
-        return formula(**dict(zip(given, values, strict=True)))
-
-    if folds:
-        program.reduce(by_position, [*given.values()], outputs, [-1])
-    else:
-        program.map(by_position, [*given.values()], outputs)
 
 
 def affine(x: Value, scale: Value | None, offset: Value | None = None) -> Value:
@@ -130,12 +116,9 @@ def swi_glu_quant(
     gate, linear = halves(x, -1, activate_left=activate_left)
     tables = {"smooth": smooth_scales, "offset": None if is_dynamic else offsets}
     operands = {name: groups.by_row(table) for name, table in tables.items() if table is not None}
-    add_step(
-        program, formula, {"gate": gate, "linear": linear, **operands}, [y, scale][: 1 + is_dynamic], folds=is_dynamic
-    )
+    groups.add_step(formula, {"gate": gate, "linear": linear, **operands}, y, scale if is_dynamic else None)
     if not is_dynamic:
         program.fill(scale, 0)
-    groups.clear_the_rest(y, scale)
 
 
 def _gelu_quant_shapes(
@@ -202,6 +185,6 @@ def gelu_quant(
         return rounded(in_steps(scaled, peak, greatest), dtype, round_mode), peak / greatest
 
     operands = {"x": x, "scale": input_scale, "offset": None if is_dynamic else input_offset}
-    add_step(program, formula, operands, [y, out_scale][: 1 + is_dynamic], folds=is_dynamic)
+    RowGroups(program, None, x.shape[:-1]).add_step(formula, operands, y, out_scale if is_dynamic else None)
     if not is_dynamic:
         program.fill(out_scale, 0)

@@ -1,34 +1,41 @@
 """Rows that a list sends to experts. The last rows may belong to no expert."""
 
+import math
+from collections.abc import Mapping
+from typing import TypeAlias
+
 import numpy as np
 
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
 from cannery.kernels.steps.products import group_stretches
+from cannery.kernels.values import Formula, Value, where
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array, DType
 from cannery.model.errors import ShapeError
 from cannery.model.shapes import UNKNOWN_RANK, Shape, is_known
 from cannery.model.tensor_spec import TensorSpec
 
+Operands: TypeAlias = Mapping[str, View | float | None]
+
 
 class RowGroups:
     """`rows` is the shape of the axes that group_index splits as one. Without that list, there is one group."""
 
     def __init__(self, program: Program, group_index: View | None, rows: Shape, *, cumulative: bool = False) -> None:
-        self._program, self._index, self._rows, self._cumulative = program, group_index, rows, cumulative
+        self._program, self._index, self._rows, count = program, group_index, rows, math.prod(rows)
         if group_index is None:
             return
-        self._group_of_row = program.temporary(rows, DType.int64)
-        program.raw_numpy(self._number, [group_index], [self._group_of_row])
 
-    def _stretches(self, listed: Array) -> list[slice]:
-        return group_stretches(listed.tolist(), self._group_of_row.size, "group_index", self._cumulative)
+        def number(listed: Array, by_row: Array) -> None:
+            by_row.fill(0)
+            for group, stretch in enumerate(group_stretches(listed.tolist(), count, "group_index", cumulative)):
+                if stretch.stop > stretch.start:
+                    by_row[0, stretch] = group
+                    by_row[1, stretch] = 1
 
-    def _number(self, listed: Array, group_of_row: Array) -> None:
-        used = np.repeat(np.arange(listed.size), [each.stop - each.start for each in self._stretches(listed)])
-        flat = group_of_row.reshape(-1)
-        flat[: used.size], flat[used.size :] = used, 0
+        program.raw_numpy(number, [group_index], [by_row := program.temporary((2, count), DType.int32)])
+        self._group_of_row, self._has_group = by_row[0], by_row[1].reshape((*rows, 1))
 
     def by_row(self, table: View) -> View:
         """A parameter that `check_tables` has accepted, in a shape that broadcasts against [*rows, width]."""
@@ -36,21 +43,27 @@ class RowGroups:
         table = program.reshape(table, _as_matrix(table.shape, 1 if self._index is None else self._index.size))
         if table.shape[0] == 1:
             return table.reshape((1,) * len(self._rows) + table.shape[1:])
-        spread = program.temporary((*self._rows, table.shape[1]), table.dtype)
+        spread = program.temporary((self._group_of_row.size, table.shape[1]), table.dtype)
         program.gather(table, self._group_of_row, spread)
-        return spread
+        return spread.reshape((*self._rows, table.shape[1]))
 
-    def clear_the_rest(self, *outputs: View) -> None:
-        """Write zeros to the rows of no group, where CANN writes nothing."""
+    def add_step(self, formula: Formula, operands: Operands, y: View, scale: View | None = None) -> None:
+        """A formula that takes by keyword those operands that are present. To give a scale, it folds the last axis.
 
-        def clear(listed: Array, *arrays: Array) -> None:
-            end = self._stretches(listed)[-1].stop
-            for array in arrays:
-                array[end:] = 0
+        The rows of no group, where CANN writes nothing, give zeros.
+        """
+        given = {name: each for name, each in operands.items() if each is not None}
+        inputs = [*given.values()] if self._index is None else [*given.values(), self._has_group]
 
-        if self._index is not None and (count := self._group_of_row.size):
-            by_row = [view.bits().reshape((count, view.size // count)) for view in outputs]
-            self._program.raw_numpy(clear, [self._index], by_row)
+        def by_position(*values: Value) -> tuple[Value, ...]:
+            results = formula(**dict(zip(given, values, strict=False)))
+            results = results if isinstance(results, tuple) else (results,)
+            return results if self._index is None else tuple(where(values[-1] != 0, each, 0) for each in results)
+
+        if scale is None:
+            self._program.map(by_position, inputs, [y])
+        else:
+            self._program.reduce(by_position, inputs, [y, scale], [-1])
 
 
 def _as_matrix(shape: Shape, groups: int) -> Shape:

@@ -85,7 +85,7 @@ def clipped_swiglu(
     """
     rows, width = math.prod(y.shape[:dim]), math.prod(y.shape[dim:])
     groups, x = RowGroups(program, group_index, (rows,)), program.reshape(x, (rows, 2 * width))
-    parts = alternate(x) if interleaved else halves(x, -1)
-    formula, numbers = (clipped_after, [limit]) if clamp_mode else (clipped_before, [limit, alpha, bias])
-    program.map(formula, [*parts, *numbers], [y.reshape((rows, width))])
-    groups.clear_the_rest(y)
+    gate, linear = alternate(x) if interleaved else halves(x, -1)
+    numbers = {"limit": limit} if clamp_mode else {"limit": limit, "alpha": alpha, "bias": bias}
+    formula = clipped_after if clamp_mode else clipped_before
+    groups.add_step(formula, {"gate": gate, "linear": linear, **numbers}, y.reshape((rows, width)))
