@@ -87,6 +87,7 @@ def _make_valid(random: Randomness, _: Array, __: Array, *others: Array) -> None
     dtype=_dtype,
     sample=_sample,
     make_valid=_make_valid,
+    depends_on_dtype=True,
 )
 def _matmul_all_reduce(
     program: Program,

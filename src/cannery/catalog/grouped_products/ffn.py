@@ -127,6 +127,7 @@ def _columns(x: str, weight: object, bias: str, y: str, **others: object) -> Cho
     dtype=_dtype,
     sample=_sample,
     make_valid=_make_valid,
+    depends_on_dtype=True,
 )
 def _ffn(
     program: Program,
@@ -163,7 +164,7 @@ def _ffn(
         return view.reshape((m, 1)) if groups and len(view.shape) == 1 else view
 
     def held(value: Value) -> Value:
-        return value.astype(DType.float16) if y.dtype is DType.float16 else value
+        return value if output_dtype == 1 else value.astype(DType.float16)
 
     def quantised(value: Value, scale: Value, offset: Value) -> Value:
         # Each of these roundings may change an int8, which would show in a whole row of y.

@@ -113,6 +113,7 @@ def _make_valid(random: Randomness, x: Array, _: Array, *others: Array, output_b
     shape=_shape,
     sample=_sample,
     make_valid=_make_valid,
+    depends_on_dtype=True,
     reads_formats=True,
 )
 def _finalize_routing(

@@ -70,6 +70,7 @@ _COLUMNS = [
     dtype=lambda x, *_, dtype: result_dtype(x[0].dtype, dtype),
     sample=sample,
     make_valid=make_valid,
+    depends_on_dtype=True,
     reads_formats=True,
 )
 def _grouped_matmul(

@@ -91,6 +91,7 @@ def _make_valid(
     shape=_shape,
     sample=_sample,
     make_valid=_make_valid,
+    depends_on_dtype=True,
 )
 def _inplace_add(
     program: Program,

@@ -99,6 +99,7 @@ def _columns(x: object, weight: object, weight_scale: object, y: object) -> Choi
     dtype=_dtypes,
     sample=_sample,
     make_valid=_make_valid,
+    depends_on_dtype=True,
     reads_formats=True,
 )
 def _swiglu_quant_v2(
