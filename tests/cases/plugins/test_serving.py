@@ -83,6 +83,7 @@ def test_every_operator_takes_widened_inputs(operator, monkeypatch):
             },
         )
         for result, expected in zip([each for each in results if each is not None], flatten(narrow), strict=True):
+            result = result.view(as_dtype(result.dtype).numpy)  # TTK holds float4 in a type of en_dtypes
             assert (result.dtype, result.shape) == (promoted(expected).dtype, expected.shape)
             np.testing.assert_allclose(widened(result), widened(expected), rtol=0.02, atol=0.02)
 

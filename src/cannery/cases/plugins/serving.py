@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cannery.cases.plugins.promotion import widened
 from cannery.cases.plugins.ttk_call import TtkCall
-from cannery.cases.plugins.widened_calls import readings
+from cannery.cases.plugins.widened_calls import is_widened_later, readings
 from cannery.cases.reading.binaries import as_ttk_holds
 from cannery.kernels.values import Precision
-from cannery.model.dtypes import Array
+from cannery.model.dtypes import Array, as_dtype
 from cannery.model.errors import DTypeError, about
 from cannery.model.registry import Operator, find_operator
 from cannery.runtime.calls import execute
@@ -30,6 +31,7 @@ def serve(op: str, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> list[A
                 "this result depends on the row's dtype, which widened inputs with these values do not tell: "
                 "run this case with --golden-mode Enable, or replay it from cannery golden"
             )
+    outputs = map_ports(lambda name, x: widened(x) if is_widened_later(call, name, as_dtype(x.dtype)) else x, outputs)
     arrays: list[Any] = [array for held in outputs.values() for array in members_or_gap(held)]
     return [None if array is None else as_ttk_holds(array) for array in arrays]
 

@@ -10,7 +10,7 @@ from cannery.cases.plugins.promotion import WIDER, WIDER_OUTPUT
 from cannery.cases.plugins.ttk_call import TtkCall
 from cannery.kernels.numpy_evaluator import convert
 from cannery.model.columns import Column
-from cannery.model.dtypes import Array, DType, as_dtype
+from cannery.model.dtypes import FLOATS_8, Array, DType, as_dtype
 from cannery.model.errors import CanneryError
 from cannery.model.registry import Operator
 from cannery.model.tensor_spec import TensorSpec
@@ -42,7 +42,11 @@ def readings(call: TtkCall) -> list[tuple[Operator, ByPort[Array]]]:
     own = _results_for(call, given)
 
     def is_asked(results: ByPort[TensorSpec]) -> bool:
-        return all(call.output_dtypes.get(name, dtype) is dtype for name, dtype in _dtypes_of(results).items())
+        dtypes = _dtypes_of(results).items()
+        return all(
+            call.output_dtypes.get(name, dtype) is dtype or is_widened_later(call, name, dtype)
+            for name, dtype in dtypes
+        )
 
     own_fits = own is not None and is_asked(own)
     origins = [*_origins(call, given)]
@@ -64,6 +68,11 @@ def readings(call: TtkCall) -> list[tuple[Operator, ByPort[Array]]]:
     return [as_given if results == own else (_with_outputs(call.operator, given, results), call.arrays)]
 
 
+def is_widened_later(call: TtkCall, output: str, dtype: DType) -> bool:
+    """Whether TTK asks for a quantised output in float32. Its own dtype sets its scale, so it is computed in that."""
+    return dtype in FLOATS_8 and call.output_dtypes.get(output) is DType.float32
+
+
 def _dtypes_of(specs: ByPort[TensorSpec]) -> _DTypes:
     return {name: spec.dtype for name, held in specs.items() for spec in members(held)}
 
@@ -82,10 +91,9 @@ def _origins(call: TtkCall, given: _DTypes) -> Iterator[tuple[_DTypes, ByPort[Te
         narrow = {name: column.inputs[name][0] or dtype for name, dtype in given.items()}
         is_source = narrow != given and {name: WIDER.get(dtype, dtype) for name, dtype in narrow.items()} == given
         if is_source and (results := _results_for(call, narrow)) is not None:
-            yield (
-                narrow,
-                map_ports(lambda _, each: replace(each, dtype=WIDER_OUTPUT.get(each.dtype, each.dtype)), results),
-            )
+            moved = () if call.operator.hooks.depends_on_dtype else narrow.values()
+            wider = {old: new for old, new in WIDER_OUTPUT.items() if old not in FLOATS_8 or old in moved}
+            yield narrow, map_ports(lambda _, each: replace(each, dtype=wider.get(each.dtype, each.dtype)), results)  # noqa: B023
 
 
 def _fitting(call: TtkCall, candidates: list[_DTypes]) -> list[tuple[_DTypes, ByPort[Array]]]:
