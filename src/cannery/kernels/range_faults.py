@@ -51,7 +51,7 @@ def with_rerun(run: Step, wider: Step, changed: Sequence[View]) -> Step:
     """`run`, and after a range fault `wider`, which finds the `changed` inputs as they first were."""
 
     def attempt(addresses: Sequence[int]) -> None:
-        saved = [view.as_array(addresses).copy() for view in changed]
+        saved = [view.as_array(addresses).copy() for view in changed] if changed else ()
         try:
             run(addresses)
         except LeftRangeError:

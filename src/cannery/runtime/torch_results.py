@@ -16,6 +16,8 @@ from cannery.model.tensor_spec import TensorSpec
 
 _POOLED_ABOVE = 4 << 20  # up to here torch's own allocator is quicker than the pool
 _CPU = torch.device("cpu")
+# What Inductor's code calls. It takes half the time of torch.empty_strided, since it skips the dispatcher.
+_empty_strided = torch._C._dynamo.guards._empty_strided_cpu
 
 
 class _Storage:
@@ -68,7 +70,7 @@ def allocator(spec: TensorSpec) -> Callable[[], torch.Tensor]:
     dtype, size = torch_dtype(spec.dtype), spec.nbytes
     strides = contiguous_strides(tuple(size or 1 for size in spec.shape))  # as torch.empty has them
     if size <= _POOLED_ABOVE:
-        return functools.partial(torch.empty_strided, spec.shape, strides, dtype=dtype, device=_CPU)
+        return functools.partial(_empty_strided, spec.shape, strides, dtype)
 
     def recycled() -> torch.Tensor:
         block = POOL.take(_Storage, size)
