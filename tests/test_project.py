@@ -30,7 +30,10 @@ def test_the_decoder_layer_matches_plain_torch():
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("python", "layouts", "hyper-connection", "torch", "defining"))],
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("python", "layouts", "hyper-connection", "torch", "defining", "npu")),
+    ],
 )
 def test_python_in_the_docs_runs(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)

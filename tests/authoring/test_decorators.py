@@ -242,3 +242,18 @@ def test_a_family_is_loaded_when_it_is_first_named():
         print([name for name in vars(ops) if name[0] != "_"], "torch" in sys.modules)
     """)
     assert printed.splitlines() == ["['activations', 'index', 'reductions']", "['relu'] False"]
+
+
+def test_an_own_operator_takes_the_name_of_a_built_in_one_but_not_its_gradient():
+    printed = run_python("""
+        import torch, cannery, cannery.torch
+        cannery.elementwise("RmsNorm", "x: T -> y: T", cannery.FLOATS)(lambda x: x + 1)
+        print(cannery.ops.rms_norm(torch.ones(1)).item(), end=" ")
+        print(*map(cannery.torch.is_differentiable, ["RmsNorm", "AddRmsNorm"]))
+        cannery.ops.relu
+        try:
+            cannery.elementwise("Relu", "x: T -> y: T", cannery.FLOATS)(lambda x: x)
+        except cannery.DefinitionError as error:
+            print("in use" in str(error))
+    """)
+    assert printed.splitlines() == ["2.0 False True", "True"]

@@ -69,6 +69,7 @@ class Operator:
     # If a decorator declared it: with which signature, and in which module.
     signature: str = field(default="", repr=False)
     module: str = field(default="", repr=False)
+    has_function: bool = field(default=False, repr=False)  # which callers may hold on to
     # Whatever the call path has worked out from the hooks; a new registration empties it.
     plans: dict[object, Any] = field(default_factory=dict, repr=False)
     _definition: OpDef | None = field(default=None, repr=False)
@@ -80,6 +81,10 @@ class Operator:
         if self._definition is None:
             raise DefinitionError(f"{self.name}: has no definition; register one with cannery.impl(name, OpDef)")
         return self._definition
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.module.startswith("cannery.catalog.")
 
     @property
     def function_name(self) -> str:
@@ -177,6 +182,7 @@ def impl(name: str, definition: OpDef | None = None, **hooks: Unpack[HookOptions
 
     Registrations of one name merge: a later hook replaces an earlier one, and what is left out stays.
     As with OP_ADD, the first definition is kept. The registry stores a copy of it.
+    But an operator of your own takes the name of a built-in one, so that a new built-in breaks no program.
     """
     known = HookOptions.__annotations__
     for hook in hooks.keys() - known:
@@ -188,6 +194,10 @@ def impl(name: str, definition: OpDef | None = None, **hooks: Unpack[HookOptions
         given.setdefault("tiling_capacity", DEFAULT_CAPACITY)  # the limit travels with its hook
 
     operator = _registered(name).setdefault(name, Operator(name))
+    if definition is not None and operator.is_built_in and _is_another(operator.definition, definition, given):
+        if operator.has_function:
+            raise DefinitionError(f"{name}: the built-in operator of this name is in use; declare yours before that")
+        operator = _OPERATORS[name] = Operator(name)
     if operator._definition is None:
         operator._definition = copy.deepcopy(definition)
     elif definition is not None and definition != operator._definition:
@@ -197,6 +207,12 @@ def impl(name: str, definition: OpDef | None = None, **hooks: Unpack[HookOptions
     operator.plans.clear()
     vars(operator).pop("input_kinds", None)
     return operator
+
+
+def _is_another(built_in: OpDef, definition: OpDef, hooks: Mapping[str, object]) -> bool:
+    """Whether a registration is a whole operator or has other ports, and so does not merely add to the built-in one."""
+    names = [([*each.inputs], [*each.outputs], [*each.attrs]) for each in (built_in, definition)]
+    return names[0] != names[1] or ("shape" in hooks and not hooks.keys().isdisjoint(("kernel", "sized_by_data")))
 
 
 def operators() -> dict[str, Operator]:

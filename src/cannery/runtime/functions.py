@@ -93,6 +93,7 @@ def function_for(operator: Operator) -> Callable[..., Any]:
     """The function in `cannery.ops`."""
     if operator not in _functions:
         function = _functions.setdefault(operator, _new_function(operator))
+        operator.has_function = True
         for announce in _announcers:
             announce(operator, function)
     return _functions[operator]

@@ -12,7 +12,7 @@ from cannery.authoring import gradients as rules
 from cannery.authoring.gradients import OPS, RULES, STOP, Gradients, Rule, SomeRule
 from cannery.model.errors import CanneryError, DefinitionError, about
 from cannery.model.names import python_name
-from cannery.model.registry import operators_like
+from cannery.model.registry import defined_operator, operators_like
 from cannery.runtime.structure import ByPort, flatten, map_ports, members
 from cannery.runtime.torch_tensors import PLAIN_TYPES, check_memory, is_watched, refuse_tangent
 from cannery.torch.schemas import Schema
@@ -27,7 +27,10 @@ def _cann_name(name: str) -> str:
 
 
 def _rule_for(operator: str) -> Rule:
-    return RULES.get(operator) or RULES.get(_cann_name(operator), _NO_RULE)
+    name = operator if operator in RULES else _cann_name(operator)
+    rule, defined = RULES.get(name, _NO_RULE), defined_operator(name)
+    is_built_in = rule is STOP or rule.compute.__module__.startswith("cannery.catalog.")
+    return _NO_RULE if is_built_in and not (defined and defined.is_built_in) else rule  # a user's has taken the name
 
 
 def gradient_of(*operators: str, constants: Collection[str] = ()) -> Callable[[SomeRule], SomeRule]:
