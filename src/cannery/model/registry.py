@@ -39,6 +39,7 @@ class HookOptions(TypedDict, total=False):
     make_valid: Hook | None
     ranks: RanksHook | None
     value_inputs: Sequence[str] | None
+    late_values: Sequence[str] | None
     scratch_inputs: Sequence[str] | None
     pointwise: bool | None
     stays_in_range: bool | None
@@ -104,11 +105,12 @@ class Operator:
         return [name for name in self.definition.inputs if name in changed]
 
     @functools.cached_property
-    def input_kinds(self) -> list[tuple[bool, bool]]:
-        """Whether each input is a list, and whether its values decide a shape. Empty if all are plain and required."""
-        ports, by_value = self.definition.inputs.values(), self.value_inputs
+    def input_kinds(self) -> list[tuple[bool, bool, bool]]:
+        """Whether each input is a list, is planned by value, or is a late value. Empty if all are plain and needed."""
+        ports, by_value, late = self.definition.inputs.values(), self.value_inputs, self.hooks.late_values
         is_plain = not by_value and not any(port.is_dynamic or port.is_optional for port in ports)
-        return [] if is_plain else [(port.is_dynamic, port.name in by_value) for port in ports]
+        planned = by_value.difference(late)
+        return [] if is_plain else [(port.is_dynamic, port.name in planned, port.name in late) for port in ports]
 
     @property
     def counts(self) -> Mapping[str, str]:

@@ -32,6 +32,7 @@ class Library:
     locator: Callable[[Sequence[Tensor]], Callable[[Sequence[Tensor]], list[int]]]
     values_of: Callable[[Tensor], object]
     as_array: Callable[[Tensor], Array]
+    from_array: Callable[[Array], Tensor]  # over the same memory, in a dtype that both have
     allocator: Callable[[TensorSpec], Callable[[], Tensor]]
     is_writable: Callable[[Tensor], bool]
     mark_written: Callable[[Tensor], None]
@@ -54,6 +55,7 @@ NUMPY = Library(
     locator=lambda _: lambda arrays: [*map(buffers.address_of, arrays)],
     values_of=np.ndarray.tobytes,
     as_array=_numpy_array,
+    from_array=np.asarray,
     allocator=lambda spec: buffers.allocator(spec.shape, spec.dtype.numpy),
     is_writable=lambda array: array.flags.writeable,
     mark_written=lambda _: None,
@@ -76,6 +78,7 @@ def torch_library() -> Library:
         locator=torch_tensors.locator,
         values_of=torch_tensors.values_of,
         as_array=torch_tensors.as_array,
+        from_array=torch_tensors.from_array,
         allocator=torch_results.allocator,
         is_writable=lambda tensor: not (tensor.is_conj() or tensor.is_neg()),
         mark_written=torch_tensors.mark_written,

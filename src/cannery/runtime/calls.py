@@ -77,7 +77,9 @@ def run_checked(
     launcher = _launcher(operator, given, out)
     if operator.is_sized_by_data:
         return run_data_sized(operator, launcher, given, attrs, settings, out)
-    by_value, changed = operator.value_inputs, operator.changed_inputs
+    late = {name: given[name] for name in operator.hooks.late_values}
+    given |= map_ports(lambda name, tensor: launcher.tensor_of(read_values(name, tensor)), late)
+    by_value, changed = operator.value_inputs.difference(late), operator.changed_inputs
     values = map_ports(read_values, {name: given[name] for name in given if name in by_value})
     originals = {name: held for name, held in given.items() if name not in by_value or name in changed}
     data = map_ports(lambda _, tensor: launcher.checked(tensor), originals)

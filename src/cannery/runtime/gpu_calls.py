@@ -54,6 +54,9 @@ class GpuLauncher(Launcher):
     def constant(self, program: Any, values: Array) -> Any:
         return program.upload(values)
 
+    def tensor_of(self, values: Array) -> Tensor:
+        return super().tensor_of(values).to(self._device)
+
     def checked(self, tensor: Tensor) -> Tensor:
         return on_device(tensor, self._device)
 

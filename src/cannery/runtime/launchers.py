@@ -35,6 +35,10 @@ class Launcher:
         """What a slot holds for these values, which the caller keeps alive."""
         return NUMPY.address_of(values)
 
+    def tensor_of(self, values: Array) -> Tensor:
+        """A copy of these values, which a kernel can read as it does a caller's data."""
+        return self.library.from_array(np.array(values, order="C"))
+
     def checked(self, tensor: Tensor) -> Tensor:
         """A caller's tensor if a kernel can read all of it where it lies, or else a copy."""
         array = self.library.as_array(tensor)

@@ -75,19 +75,22 @@ def key_of(
 
 
 def _sorted(
-    inputs: Sequence[Any], kinds: list[tuple[bool, bool]], is_checked: bool
+    inputs: Sequence[Any], kinds: list[tuple[bool, bool, bool]], is_checked: bool
 ) -> tuple[list[Tensor], object, list[object]]:
     """The data, what the ports hold, and the values of the constants."""
     tensors: list[Tensor] = []
     form: list[object] = []
     values: list[object] = []
     for position, held in enumerate(inputs):
-        is_list, is_constant = kinds[position]
+        is_list, is_constant, is_late = kinds[position]
         if held is None:
             form.append(None)
         elif not (is_list or is_constant):
             form.append(1)
-            tensors.append(held)
+            if is_late and type(held) in NUMBERS:
+                tensors.append(LIBRARY_OF_PLAIN_TYPE[type(tensors[0])].from_array(np.array(held)))
+            else:
+                tensors.append(held)
         elif not is_list and type(held) in NUMBERS:
             form.append(0)
             values.append(held)

@@ -18,7 +18,7 @@ from cannery.model.errors import CanneryError
 _EMULATES_GPU = os.environ.get("CANNERY_EMULATE_GPU") == "1"
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
-address_of = torch.Tensor.data_ptr
+address_of, from_array = torch.Tensor.data_ptr, torch.from_numpy
 mark_written = torch.autograd.graph.increment_version
 _dtype_of = functools.cache(as_dtype)
 _count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
