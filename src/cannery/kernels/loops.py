@@ -91,12 +91,19 @@ class Loops(schedule.Schedule):
             self.add_step(self._map_step(ready_to_store(graph, outputs), views, streams and len(outputs) == 1))
 
     def reduce(
-        self, formula: Formula, inputs: Sequence[View | float], outputs: Sequence[View], axes: Iterable[int]
+        self,
+        formula: Formula,
+        inputs: Sequence[View | float],
+        outputs: Sequence[View],
+        axes: Iterable[int],
+        *,
+        in_passes: bool = False,
     ) -> None:
         """As `map`, for a formula that also folds along `axes` with sum_of, max_of and the like.
 
         The inputs broadcast together. Each output is contiguous, overlaps no input, and has either their shape
         or one element for each fold, in any shape; that one may depend only on what is the same along the axes.
+        `in_passes` folds all rows before it writes any. That is quicker for many short rows with much work at each.
         """
         sources = self._as_views(inputs)
         shape = broadcast(**{f"input {position}": view.shape for position, view in enumerate(sources)})
@@ -113,8 +120,9 @@ class Loops(schedule.Schedule):
         if not self._is_native(graph, sources, targets):
             self._sweep_in_numpy(graph, [*sources, *targets], shape, folded)
         else:
+            sources = [_with_rank(view, len(shape)) for view in sources]
             with self._watching(faults):
-                plan_reduce(self, graph, [_with_rank(view, len(shape)) for view in sources], targets, shape, folded)
+                plan_reduce(self, graph, sources, targets, shape, folded, in_passes=in_passes and self.is_on_cpu)
 
     def _map_step(self, graph: Graph, views: Sequence[View], streams: bool) -> Step:
         return vector_map(graph, views, streams)

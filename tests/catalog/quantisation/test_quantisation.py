@@ -86,6 +86,14 @@ def test_float4_ties_in_whole_blocks(round_mode):
         np.testing.assert_array_equal(widened(ours), expected)
 
 
+def test_many_blocks_give_the_bytes_of_a_few():
+    x = np.random.default_rng(0).standard_normal((64, 1024)).astype("bfloat16")
+    x[0, 0], x[1, 40], x[2, :128], x[3, 7] = np.nan, np.inf, 0, 3e38
+    for quantise in (ops.dynamic_mx_quant, ops.dynamic_block_quant):
+        for many, few in zip(quantise(x, dst_type=E4M3), quantise(x[:4], dst_type=E4M3), strict=True):
+            assert many[:4].tobytes() == few.tobytes()
+
+
 def test_each_group_starts_a_block_and_the_plan_serves_other_lists():
     x = np.random.default_rng(0).standard_normal((200, 8)).astype("float16")
     for ends in ([64, 64, 200], [33, 130, 200]):

@@ -8,6 +8,7 @@ from cannery.kernels.views import View
 from cannery.model.shapes import Shape, cdiv
 
 BlockFormula = Callable[..., tuple[Value, Value]]
+_MANY_ELEMENTS = 1 << 16  # from which more launches cost less than to wait for each block's scale in turn
 
 
 def block_counts(shape: Shape, sizes: Mapping[int, int]) -> Shape:
@@ -46,4 +47,5 @@ def by_blocks(
         return
     split = tuple(size for pair in zip(counts, lengths, strict=True) for size in pair)
     sources = [view.broadcast_to(y.shape).reshape(split) for view in inputs]
-    program.reduce(lambda *each: quantise(values(*each)), sources, [y, scales], range(1, len(split), 2))
+    axes, in_passes = range(1, len(split), 2), y.size >= _MANY_ELEMENTS
+    program.reduce(lambda *each: quantise(values(*each)), sources, [y, scales], axes, in_passes=in_passes)

@@ -31,7 +31,14 @@ class Planner(Protocol):
 
 
 def plan_reduce(
-    program: Planner, graph: Graph, inputs: Sequence[View], outputs: Sequence[View], shape: Shape, axes: frozenset[int]
+    program: Planner,
+    graph: Graph,
+    inputs: Sequence[View],
+    outputs: Sequence[View],
+    shape: Shape,
+    axes: frozenset[int],
+    *,
+    in_passes: bool = False,
 ) -> None:
     """All views have the rank of `shape`, and along each axis its size or 1. Outputs are contiguous."""
     length = math.prod(shape[axis] for axis in axes)
@@ -44,7 +51,7 @@ def plan_reduce(
         inputs = [_merged(program, view, shape, runs) for view in inputs]
         outputs = [view.reshape(_merged_shape(view.shape, runs)) for view in outputs]
         shape, axes = _merged_shape(shape, runs), frozenset(n for n, run in enumerate(runs) if run[0] in axes)
-        if axes == {len(shape) - 1} and length <= LONGEST_ROW:
+        if axes == {len(shape) - 1} and length <= LONGEST_ROW and not in_passes:
             program.fold_rows(graph, [view.broadcast_to(shape) for view in inputs], outputs)
         else:
             _in_passes(program, graph, inputs, outputs, shape, axes)
