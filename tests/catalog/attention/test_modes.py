@@ -8,9 +8,11 @@ from torch.nn.functional import scaled_dot_product_attention
 from cannery import CanneryError, DataError, ops
 from cannery.catalog.attention.core import Attention, Cache, LateSequences, Sequences, attend
 from cannery.kernels.program import run_once
+from cannery.model.registry import find_operator
 from tests.support import run_python
 
 TRIANGLE = ~np.tri(2048, dtype=bool)
+WITH_PREFIX = np.concatenate([TRIANGLE, np.tile(np.arange(2048) >= 1024, (1024, 1))])
 
 
 def drawn(*shape, dtype="float32"):
@@ -37,7 +39,7 @@ def seen_keys(queries, keys, mask=TRIANGLE, **options):
         ([2, 3], [4, 2], {"sparse_mode": 3}, "xxx. xxxx .... x... xx.."),
         ([3], [5], {"sparse_mode": 4, "pre_tockens": 2, "next_tockens": -1}, "xx... .xx.. ..xx."),
         ([2], [3], {"sparse_mode": 4, "pre_tockens": 2**63 - 1, "next_tockens": 2**63 - 1}, "xxx xxx"),
-        ([4], [4], {"sparse_mode": 6, "prefix": [2], "mask": np.ones((3072, 2048), bool)}, "xx.. xx.. xxx. xxxx"),
+        ([4], [4], {"sparse_mode": 6, "prefix": [2], "mask": WITH_PREFIX}, "xx.. xx.. xxx. xxxx"),
         ([1, 2], [2, 6], {"sparse_mode": 7, "pre_tockens": 6, "next_tockens": -2}, "xx.... xxx... xxxx.."),
         ([3, 2], [4, 3], {"sparse_mode": 8, "pre_tockens": 4, "next_tockens": 1}, "xxx. xxxx xxxx x... xx.."),
         ([2], [2], {"sparse_mode": 3, "mask": None}, "xx xx"),
@@ -91,6 +93,36 @@ def paged(**changes):
 
 def test_blocks_that_no_key_needs_are_not_read():
     assert np.isfinite(paged()).all()
+    np.testing.assert_array_equal(paged(block_table=np.int32([[2, 1], [1, -1], [-1, 7]])), paged())
+
+
+def test_new_lengths_need_no_new_plan():
+    query, cache = (torch.from_numpy(drawn(*shape, dtype="float16")) for shape in ((2, 2, 8), (3, 4, 8)))
+    keys, plans = cache[[2, 1]].view(1, 8, 8).double(), find_operator("FusedInferAttentionScore").plans
+    options = {"num_heads": 2, "num_key_value_heads": 1, "input_layout": "TND", "actual_seq_lengths": [2]}
+    options["block_table"] = torch.tensor([[2, 1]]).int()
+    plans.clear()
+    for lengths in ([5], [6], (5,), np.int64([7]), torch.tensor([8])):
+        out, _ = ops.fused_infer_attention_score(query, [cache], [cache], actual_seq_lengths_kv=lengths, **options)
+        used = keys[:, : int(lengths[0])]
+        np.testing.assert_allclose(out, scaled_dot_product_attention(query.double(), used, used, scale=1), 1e-3, 1e-6)
+    assert len(plans) == 1
+
+
+@pytest.mark.parametrize("place", [(0, 0), (700, 3), (2046, 2047)])
+def test_a_compressed_mask_is_read_on_every_run(place):
+    mask = TRIANGLE * np.int8(-2)
+    paged(atten_mask=mask, sparse_mode=3)
+    mask[place] = not mask[place]
+    with pytest.raises(DataError, match=f"row {place[0]} must be 0 in its first {place[0] + 1} columns"):
+        paged(atten_mask=mask, sparse_mode=3)
+
+
+def test_training_refuses_other_compressed_masks():
+    with pytest.raises(DataError, match="not the compressed mask that sparse_mode 2 takes: row 0"):
+        seen_keys([2], [2], ~TRIANGLE, sparse_mode=2)
+    with pytest.raises(DataError, match="row 2048 must be 0 in its first 1024 columns"):
+        seen_keys([2], [2], ~np.tri(3072, 2048, dtype=bool), sparse_mode=6, prefix=[1])
 
 
 @pytest.mark.parametrize(
@@ -101,6 +133,9 @@ def test_blocks_that_no_key_needs_are_not_read():
         ({"actual_seq_lengths_kv": [9, 4]}, "actual_seq_lengths_kv gives sequence 0 a key length of 9.*room for 8"),
         ({"actual_seq_lengths_kv": [-1, 4]}, "a key length of -1"),
         ({"actual_seq_lengths_kv": [6]}, "actual_seq_lengths_kv has 1 entries"),
+        ({"actual_seq_lengths_kv": [6.5, 4]}, "actual_seq_lengths_kv is float32"),
+        ({"actual_seq_lengths_kv": []}, "actual_seq_lengths_kv is empty"),
+        ({"actual_seq_lengths": None}, "actual_seq_lengths is missing"),
         ({"actual_seq_lengths": [2, 1]}, "running totals, which cannot fall"),
         ({"actual_seq_lengths": [1, 2**63 - 1]}, "but query has room for 2"),
         ({"block_table": np.int32([[2, 1]])}, "block_table has the sizes"),

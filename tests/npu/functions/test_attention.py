@@ -127,6 +127,31 @@ def test_latent_attention_with_its_log_sum_exp():
     assert_near(lse, (whole_query @ whole_key.mT * SCALE).logsumexp(-1, keepdim=True))
 
 
+@pytest.mark.soc("ascend950")
+@pytest.mark.parametrize(
+    ("dtype", "layout", "sizes"), [(torch.float8_e4m3fn, "BNSD", (2, 4, 1)), (torch.int8, "BSND_NBSD", (2, 1, 4))]
+)
+def test_quantised_latent_decoding_as_vllm_calls_it(dtype, layout, sizes):
+    """The caller divides the query's rope by both scales."""
+    query, rope, key_rope = drawn((2, 4, 1, 8), (2, 4, 1, 2), (2, 1, 4, 2), dtype=torch.bfloat16)
+    cache, key_scale = torch.randint(-8, 8, (2, 1, 4, 8)).to(dtype), torch.tensor([0.125])
+    codes, scale = torch.ops.npu.npu_dynamic_quant(query.view(2, 4, 8).npu(), dst_type=dtype)
+    rope = (rope / scale.cpu().view(2, 4, 1, 1) / key_scale).bfloat16()
+    options = {"query_rope": rope.view(*sizes, 2).npu(), "key_rope": key_rope.npu(), "softmax_scale": SCALE}
+    options |= {"block_table": torch.tensor([[1], [0]]).int().npu(), "block_size": 4, "input_layout": layout}
+    options |= {"num_query_heads": 4, "num_key_value_heads": 1, "query_quant_mode": 3}
+    options |= dict.fromkeys(("dequant_scale_key", "dequant_scale_value"), key_scale.npu())
+    options |= {"dequant_scale_query": scale.view(sizes), "actual_seq_kvlen": [3, 3]}
+    inputs = codes.view(*sizes, 8), cache.npu(), cache.npu()
+    out, _ = torch.ops.npu.npu_fused_infer_attention_score_v2(*inputs, **options)
+    whole_query = torch.cat([codes.cpu().float()[:, :, None], rope], 3) * scale.cpu().view(2, 4, 1, 1)
+    whole_key = torch.cat([cache.float(), key_rope], 3).flip(0)[:, :, :3] * key_scale
+    expected = plain(whole_query, whole_key, whole_key[..., :8])
+    assert_near(out, expected if layout == "BNSD" else expected.transpose(0, 1))
+    with pytest.raises(RuntimeError, match="out_dtype is float16"):
+        torch.ops.npu.npu_fused_infer_attention_score_v2(*inputs, out_dtype=torch.float16, **options)
+
+
 def test_a_cache_of_int4_in_int32():
     (query,), numbers = drawn((1, 2, 1, 8), dtype=torch.float16), torch.randint(-8, 8, (1, 2, 5, 8))
     cache, scale = (

@@ -34,20 +34,8 @@ def _flash_attention_score(
     attrs: dict[str, Any],
 ) -> Gradients:
     gradients = OPS.flash_attention_score_grad(
-        *(
-            query,
-            key,
-            value,
-            dy,
-            real_shift,
-            drop_mask,
-            None,
-            atten_mask,
-            softmax_max,
-            softmax_sum,
-            None,
-            attention_out,
-        ),
+        *(query, key, value, dy, real_shift, drop_mask, None, atten_mask),
+        *(softmax_max, softmax_sum, None, attention_out),
         *(prefix, actual_seq_qlen, actual_seq_kvlen, q_start_idx, kv_start_idx),
         query_rope=query_rope,
         key_rope=key_rope,

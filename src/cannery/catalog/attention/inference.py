@@ -7,7 +7,8 @@ from cannery.authoring.decorators import operator
 from cannery.authoring.definitions import Choices
 from cannery.authoring.signatures import Signature
 from cannery.catalog.attention import inference_samples
-from cannery.catalog.attention.inference_calls import ATTRS, InferenceCall
+from cannery.catalog.attention.inference_calls import ATTRS, LENGTHS, InferenceCall
+from cannery.catalog.attention.quantised import QUANTISED_QUERIES
 from cannery.kernels.program import Program
 from cannery.model.dtypes import HALVES, DType
 from cannery.model.errors import ShapeError
@@ -44,12 +45,9 @@ def _fused_columns() -> Iterator[Choices]:
             | {"K": ("int8", "int4"), "A": (dtype, "float32"), "M": _MASKS}
             | dict.fromkeys("BQ", "float32")
         )
-    yield (
-        dict.fromkeys("TK", "int8")
-        | dict.fromkeys("ABQ", "float32")
-        | dict.fromkeys("RO", "bfloat16")
-        | {"P": "float16", "M": _MASKS}
-    )
+    for dtype in QUANTISED_QUERIES:
+        scales = dict.fromkeys("ABQ", "float32")
+        yield dict.fromkeys("TK", dtype) | scales | dict.fromkeys("RO", "bfloat16") | {"P": "float16", "M": _MASKS}
 
 
 def _declare(
@@ -73,9 +71,9 @@ def _declare(
     def dtypes(*specs: Any, **_: Any) -> object:
         given = dict(zip(ports, specs, strict=True))
         dtype = DType.int8 if given["quant_scale2"] else given["query"].dtype
-        if given["query"].dtype is DType.int8:
+        if (stored := given["query"].dtype) in QUANTISED_QUERIES:
             if given["query_rope"] is None or given["quant_scale2"]:
-                raise ShapeError("query is int8, which is implemented only with query_rope and without quant_scale2")
+                raise ShapeError(f"query is {stored}, which is implemented only with query_rope and no quant_scale2")
             dtype = given["query_rope"].dtype
         return (dtype, DType.float32) if has_lse else dtype
 
@@ -90,6 +88,7 @@ def _declare(
         summary=f"{summary}\n\ndocs/models/attention.md has its modes. A row that sees no key gives 0.",
         shape=shapes,
         dtype=dtypes,
+        late_values=[port for port in LENGTHS if port in ports],
         sample=inference_samples.sampler_for(name, ports),
         make_valid=inference_samples.valid_inputs(ports, checked),
     )(kernel)

@@ -5,23 +5,23 @@ Ports and attributes have FusedInferAttentionScore's names. The other two operat
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cannery.catalog.attention import quantised, sparsity
-from cannery.catalog.attention.core import NO_LIMIT, Attention, Cache, Sequences, attend
+from cannery.catalog.attention.core import NO_LIMIT, Attention, Cache, LateSequences, Sequences, attend
 from cannery.catalog.attention.layouts import (
     Sizes,
     by_heads,
     check_groups,
+    check_ropes,
     common_sizes,
     paged_by_heads,
     paged_sizes,
     sizes_of,
 )
-from cannery.catalog.attention.sparsity import ALL_TOKENS, COMPRESSED, check_choice, listed, refuse_given
+from cannery.catalog.attention.sparsity import ALL_TOKENS, COMPRESSED, check_choice, refuse_given
 from cannery.kernels.program import Program
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array, DType
@@ -51,6 +51,7 @@ ATTRS = {
     "pse_type": 0,
     "out_dtype": 0,
 }
+LENGTHS = ("actual_seq_lengths", "actual_seq_lengths_kv")
 _NOT_IMPLEMENTED = (
     *("deq_scale1", "dequant_scale1", "quant_scale1", "deq_scale2", "dequant_scale2", "query_padding_size"),
     *("kv_padding_size", "key_shared_prefix", "value_shared_prefix", "actual_shared_prefix_len"),
@@ -84,7 +85,7 @@ class InferenceCall:
         self.is_packed, self.is_paged = "T" in self.layout, self.ports["block_table"] is not None
         self.heads = self.attrs["num_heads"]
         self.key_heads = self.attrs["num_key_value_heads"] or self.heads
-        self.query, self.key, self.value = self._query_sizes("query"), self._key_sizes("key"), self._key_sizes("value")
+        self.query, self.key, self.value = map(self._sizes, ("query", "key", "value"))
         check_groups(self.heads, self.key_heads)
         common_sizes("channels" if self.is_paged else "batch channels", query=self.query, key=self.key)
         common_sizes("batch tokens", key=self.key, value=self.value)
@@ -105,11 +106,10 @@ class InferenceCall:
             if not least <= attrs[name] < NO_LIMIT:
                 raise AttrError(f"{name} is {attrs[name]}, but must be a number of heads, from {least} up")
 
-    def _query_sizes(self, port: str) -> Sizes:
-        return sizes_of(port, self.ports[port].shape, self.layout, self.heads, "num_heads")
-
-    def _key_sizes(self, port: str) -> Sizes:
+    def _sizes(self, port: str) -> Sizes:
         shape = self.ports[port].shape
+        if port.startswith("query"):
+            return sizes_of(port, shape, self.layout, self.heads, "num_heads")
         if not self.is_paged:
             return sizes_of(port, shape, self.layout, self.key_heads, "num_key_value_heads")
         sizes = paged_sizes(port, shape, self.key_heads, "num_key_value_heads")
@@ -118,15 +118,7 @@ class InferenceCall:
 
     def _check_others(self) -> None:
         ports, mode = self.ports, self.attrs["sparse_mode"]
-        if ports["query_rope"] is None or ports["key_rope"] is None:
-            refuse_given(
-                "query_rope and key_rope go together", query_rope=ports["query_rope"], key_rope=ports["key_rope"]
-            )
-        else:
-            query_rope, key_rope = self._query_sizes("query_rope"), self._key_sizes("key_rope")
-            common_sizes("batch tokens", query_rope=query_rope, query=self.query)
-            common_sizes("batch tokens", key_rope=key_rope, key=self.key)
-            common_sizes("channels", query_rope=query_rope, key_rope=key_rope)
+        check_ropes(ports, self.query, self.key, self._sizes)
         if ports["learnable_sink"] is not None:
             common_shape(learnable_sink=ports["learnable_sink"].shape, num_heads=(self.heads,))
         if self.is_paged:
@@ -165,42 +157,45 @@ class InferenceCall:
     def _lse_layout(self) -> str:
         return "TND" if self.is_packed else "BNSD"
 
-    def _lengths(self, port: str, count: int, whole: int) -> Array | int:
-        if (lengths := listed(self.ports[port])) is None:
-            return whole
-        if len(lengths) < count and len(lengths) != 1:
-            raise ShapeError(
-                f"{port} has {len(lengths)} entries, but must have 1, or one for each of {count} sequences"
-            )
-        return lengths[:count] if count else 0
-
-    def _sequences(self) -> Sequences:
+    def _describe(self, lists: Mapping[str, Array]) -> Sequences:
+        """The sequences, for the lists of lengths that a run has."""
         names, count = ("actual_seq_lengths", self._key_lengths), self.query.batch
-        if self.is_paged and listed(self.ports[names[1]]) is None and count:
-            raise ShapeError(f"{names[1]} is empty, but block_table needs it")
         if not self.is_packed:
             is_whole = self._has_one_query and not self._is_prompt
-            queries = 1 if is_whole else self._lengths(names[0], count, self.query.tokens)
-            return Sequences(count, queries, self._lengths(names[1], count, self.key.tokens), names=names)
-        queries, query_starts = sparsity.from_ends(names[0], listed(self.ports[names[0]]))
-        keys: Any = listed(self.ports[names[1]])
-        keys, key_starts = (keys, 0) if self.is_paged else sparsity.from_ends(names[1], keys)
+            queries = 1 if is_whole else _lengths(lists, names[0], count, self.query.tokens)
+            return Sequences(count, queries, _lengths(lists, names[1], count, self.key.tokens), names=names)
+        queries, query_starts = sparsity.from_ends(names[0], lists.get(names[0]))
+        keys, key_starts = (lists[names[1]], 0) if self.is_paged else sparsity.from_ends(names[1], lists.get(names[1]))
         count = sparsity.check_same_count(**dict(zip(names, (queries, keys), strict=True)))
         return Sequences(count, queries, keys, query_starts, key_starts, names=names)
 
-    def _with_mask(self, attention: Attention, sequences: Sequences) -> Attention:
+    def _sequences(self) -> Sequences | LateSequences:
+        """The lengths are read on each run, since every step of decoding has new ones. An empty list counts as none."""
         mask, mode = self.ports["atten_mask"], self.attrs["sparse_mode"]
-        if mask is None:
-            return attention
-        banded = sparsity.with_band(sequences, mode, self.attrs["pre_tokens"], self.attrs["next_tokens"])
-        if sparsity.is_compressed(mask, mode):
-            return replace(attention, sequences=banded)
-        if not self._is_decoding:
-            return replace(attention, sequences=banded, mask=sparsity.as_grid(mask))
-        return replace(
-            attention,
-            mask=sparsity.as_grid(mask.reshape((mask.shape[0], 1, mask.shape[1])) if len(mask.shape) == 2 else mask),
-        )
+        lists = {port: view for port in LENGTHS if (view := self.ports[port]) is not None and view.size}
+        if self.is_paged and self._key_lengths not in lists and self.query.batch:
+            raise ShapeError(f"{self._key_lengths} is empty, but block_table needs it")
+
+        def describe(*arrays: Array) -> Sequences:
+            sequences = self._describe({port: each.ravel() for port, each in zip(lists, arrays, strict=True)})
+            if mask is None or (self._is_decoding and not sparsity.is_compressed(mask, mode)):
+                return sequences
+            return sparsity.with_band(sequences, mode, self.attrs["pre_tokens"], self.attrs["next_tokens"])
+
+        if not lists:
+            return describe()
+        count = next(iter(lists.values())).size if self.is_packed else self.query.batch
+        return LateSequences(count, describe, [*lists.values()])
+
+    def _whole_mask(self, program: Program) -> View | None:
+        """At rank 4. A compressed mask says no more than the band does."""
+        if (mask := self.ports["atten_mask"]) is None:
+            return None
+        if sparsity.is_compressed(mask, self.attrs["sparse_mode"]):
+            sparsity.check_compressed_values(program, mask, self.attrs["sparse_mode"])
+            return None
+        is_by_batch = self._is_decoding and len(mask.shape) == 2
+        return sparsity.as_grid(mask.reshape((mask.shape[0], 1, mask.shape[1])) if is_by_batch else mask)
 
     def like_query(self, view: View) -> View:
         return by_heads(view, self.layout, self.heads)
@@ -212,23 +207,22 @@ class InferenceCall:
         )
 
     def add_steps(self, program: Program, out: View, lse: View | None = None) -> None:
-        ports, sequences = self.ports, self._sequences()
+        ports = self.ports
         blocks, rope = ports["block_table"], ports["query_rope"]
         attention = Attention(
             self.like_query(ports["query"]),
             self._cache("key"),
             self._cache("value"),
-            sequences,
+            self._sequences(),
             scale=self.attrs["scale"],
             query_rope=rope and self.like_query(rope),
             key_rope=rope and self._cache("key_rope"),
             block_table=blocks and blocks.reshape((blocks.shape[0], 1, blocks.shape[1])),
+            mask=self._whole_mask(program),
             bias=ports["pse_shift"],
             sinks=ports["learnable_sink"],
         )
-        attention = quantised.with_scales(
-            program, self._with_mask(attention, sequences), ports, self.attrs, self.layout
-        )
+        attention = quantised.with_scales(program, attention, ports, self.attrs, self.layout)
         target = by_heads(out, self.out_layout, self.heads)
         if out.dtype is DType.int8:
             statistics = attend(
@@ -240,3 +234,11 @@ class InferenceCall:
             statistics = attend(program, attention, target)
         if lse is not None and self.attrs["softmax_lse_flag"]:
             statistics.log_sum_exp(program, by_heads(lse, self._lse_layout, self.heads), empty=np.inf)
+
+
+def _lengths(lists: Mapping[str, Array], port: str, count: int, whole: int) -> Array | int:
+    if (lengths := lists.get(port)) is None:
+        return whole
+    if len(lengths) < count and len(lengths) != 1:
+        raise ShapeError(f"{port} has {len(lengths)} entries, but must have 1, or one for each of {count} sequences")
+    return lengths[:count] if count else 0

@@ -20,6 +20,7 @@ class _Draft:
 
     def __init__(self, sampler: Sampler, ports: Sequence[str]) -> None:
         self.sampler, self.ports, self.dtypes = sampler, ports, sampler.dtypes
+        self.has_quantised_query = self.dtypes["query"] in quantised.QUANTISED_QUERIES
         self.is_decoding = "actual_seq_lengths_kv" not in ports
         layout = sampler.choice(*(each for each in LAYOUTS if not (self.is_decoding and "T" in each)))
         self.layout, self.is_packed = layout.split("_")[0], "T" in layout
@@ -73,9 +74,7 @@ class _Draft:
             "key": self._cache_shape(self.key),
             "value": self._cache_shape(self.value),
         }
-        if "query_rope" in self.ports and (
-            self.dtypes["query"] is DType.int8 or self.sampler.choice(False, False, True)
-        ):
+        if "query_rope" in self.ports and (self.has_quantised_query or self.sampler.choice(False, False, True)):
             shapes["query_rope"] = self.query._replace(channels=4).shape_in(self.layout)
             shapes["key_rope"] = self._cache_shape(self.key._replace(channels=4))
         for port, shape in shapes.items():
@@ -100,7 +99,7 @@ class _Draft:
                 "quant_scale2": Drawn(shape, 20, 200),
                 "quant_offset2": sampler.choice(None, Drawn(shape, -9, 9)),
             }
-        if self.dtypes["query"] is DType.int8:
+        if self.has_quantised_query:
             self.attrs["query_quant_mode"] = quantised.BY_TOKEN_AND_HEAD
             self.inputs["dequant_scale_query"] = _scales(self.query.shape_in(self.layout.replace("H", "ND"))[:-1])
             self.inputs |= dict.fromkeys(("key_antiquant_scale", "value_antiquant_scale"), _scales((1,)))

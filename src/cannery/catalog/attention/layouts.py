@@ -3,7 +3,8 @@
 B is the batch, S the tokens of a sequence, T those of all sequences, N the heads, D a head's channels and H all heads'.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from cannery.kernels.views import View
 from cannery.model.errors import ShapeError
@@ -50,6 +51,18 @@ def common_sizes(axes: str, **sizes: Sizes) -> None:
             f"the number of {axis}" if axis != "batch" else "the batch",
             **{port: getattr(each, axis) for port, each in sizes.items()},
         )
+
+
+def check_ropes(ports: Mapping[str, Any], query: Sizes, key: Sizes, sizes: Callable[[str], Sizes]) -> None:
+    """A call has both query_rope and key_rope, or neither. `sizes` gives those of a port."""
+    given = [port for port in ("query_rope", "key_rope") if ports[port] is not None]
+    if len(given) == 1:
+        raise ShapeError(f"{given[0]} is given, but query_rope and key_rope go together")
+    if given:
+        query_rope, key_rope = map(sizes, given)
+        common_sizes("batch tokens", query_rope=query_rope, query=query)
+        common_sizes("batch tokens", key_rope=key_rope, key=key)
+        common_sizes("channels", query_rope=query_rope, key_rope=key_rope)
 
 
 def check_groups(heads: int, key_heads: int) -> None:

@@ -10,11 +10,12 @@ from cannery.catalog.attention.sparsity import check_choice, refuse_given
 from cannery.kernels.program import Program
 from cannery.kernels.round_modes import round_whole
 from cannery.kernels.views import View
-from cannery.model.dtypes import DType
+from cannery.model.dtypes import HALVES, DType
 from cannery.model.errors import AttrError, ShapeError
 from cannery.model.shapes import Shape, squeezed
 
 BY_CHANNEL, BY_TOKEN, BY_HEAD, BY_TOKEN_AND_HEAD, BY_SLOT, BY_SLOT_AND_HEAD = range(6)
+QUANTISED_QUERIES = (DType.int8, DType.float8_e4m3fn)  # the caches then have the same dtype
 _SIDES = ("key", "value")
 
 
@@ -28,11 +29,11 @@ def check_modes(attrs: Mapping[str, Any]) -> None:
 def with_scales(
     program: Program, attention: Attention, ports: Mapping[str, Any], attrs: Mapping[str, Any], layout: str
 ) -> Attention:
-    """The call with the scales that its integers need. A device refuses scales for floats too."""
+    """The call with the scales that its narrow dtypes need. A device refuses scales for the others too."""
     names = [f"{side}antiquant_{kind}" for side in ("", "key_", "value_") for kind in ("scale", "offset")]
-    if attention.query.dtype is not DType.int8:
+    if attention.query.dtype not in QUANTISED_QUERIES:
         refuse_given("query is not quantised", dequant_scale_query=ports["dequant_scale_query"])
-    if attention.key.data.dtype.is_float:
+    if attention.key.data.dtype in HALVES:
         refuse_given("key and value are not quantised", **{port: ports[port] for port in names})
         return attention
     caches = []
@@ -54,7 +55,7 @@ def with_scales(
         scale, offset = (each and program.reshape(each, shape) for each in (scale, offset))
         caches.append(Cache(cache.data, scale, offset, by_sequence=mode in (BY_TOKEN, BY_TOKEN_AND_HEAD)))
     attention = replace(attention, key=caches[0], value=caches[1])
-    if attention.query.dtype is DType.int8:
+    if attention.query.dtype in QUANTISED_QUERIES:
         return _with_wide_query(program, attention, ports["dequant_scale_query"], attrs["query_quant_mode"], layout)
     return attention
 
@@ -79,14 +80,14 @@ def _scale_shape(port: str, given: Shape, mode: int, attention: Attention, cache
 
 
 def _with_wide_query(program: Program, attention: Attention, scale: View | None, mode: int, layout: str) -> Attention:
-    """For an int8 query, the scales of query and key apply to the whole score, so also to the ropes' part of it."""
+    """The scales of a quantised query and its key apply to the whole score, so also to the ropes' part of it."""
     query, rope, key = attention.query, attention.query_rope, attention.key
     if scale is None or rope is None or mode != BY_TOKEN_AND_HEAD:
         raise ShapeError(
-            "query is int8, which is implemented with dequant_scale_query, query_rope and query_quant_mode 3"
+            f"query is {query.dtype}, which is implemented with dequant_scale_query, query_rope and query_quant_mode 3"
         )
     if key.scale is None or key.scale.size != 1 or key.offset is not None:
-        raise ShapeError("key_antiquant_scale must hold one element, and have no offset, since query is int8")
+        raise ShapeError("key_antiquant_scale must hold one element, and have no offset, since query is quantised")
     layout = layout.replace("H", "ND")
     shape = tuple(1 if axis == "D" else query.shape["BNS".index(axis)] for axis in layout.replace("T", "S"))
     if squeezed(scale.shape) != squeezed(shape):

@@ -6,8 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from cannery.catalog.attention.core import NO_LIMIT, Sequences
+from cannery.kernels.primitives import max_of
+from cannery.kernels.program import Program
+from cannery.kernels.values import Value
 from cannery.kernels.views import View
-from cannery.model.dtypes import Array
+from cannery.model.dtypes import Array, DType
 from cannery.model.errors import AttrError, DataError, ShapeError, brief
 from cannery.model.shapes import Shape, is_known, surely
 from cannery.model.tensor_spec import TensorSpec
@@ -16,9 +19,10 @@ ALL_TOKENS = 2**31 - 1  # the default of a band's two sides
 
 # The sparse modes. In those with a compressed mask the band says everything, and the mask is always the same.
 DEFAULT_MASK, ALL_MASK, LEFT_UP, RIGHT_DOWN, BAND, PREFIX, COMPRESSED_PREFIX, LAST_IS_BAND, FIRST_IS_BAND = range(9)
+_SIDE = 2048
 COMPRESSED: dict[int, Shape] = {
-    **dict.fromkeys((LEFT_UP, RIGHT_DOWN, BAND, LAST_IS_BAND, FIRST_IS_BAND), (2048, 2048)),
-    COMPRESSED_PREFIX: (3072, 2048),
+    **dict.fromkeys((LEFT_UP, RIGHT_DOWN, BAND, LAST_IS_BAND, FIRST_IS_BAND), (_SIDE, _SIDE)),
+    COMPRESSED_PREFIX: (_SIDE + _SIDE // 2, _SIDE),
 }
 
 
@@ -79,12 +83,30 @@ def is_compressed(mask: TensorSpec, mode: int) -> bool:
 
 def compressed_mask(mode: int) -> Array:
     """What a device must be given in that mode."""
-    triangle = ~np.tri(2048, dtype=bool)
-    return (
-        triangle
-        if mode != COMPRESSED_PREFIX
-        else np.concatenate([triangle, np.tile(np.arange(2048) >= 1024, (1024, 1))])
-    )
+    rows, columns = np.ogrid[: COMPRESSED[mode][0], :_SIDE]
+    return np.asarray(columns > np.where(rows < _SIDE, rows, _SIDE // 2 - 1))
+
+
+def _differs(mask: Value, expected: Value) -> Value:
+    return max_of((mask != 0).astype(DType.uint8) ^ expected)
+
+
+def check_compressed_values(program: Program, mask: View, mode: int) -> None:
+    """Refuse, on each run, any mask but `compressed_mask`. A device reads it, but the core has only the band."""
+    mask, is_wrong = mask.reshape(COMPRESSED[mode]), program.temporary(COMPRESSED[mode][:1], DType.uint8)
+    # Each row of the triangle is a window of one line, so only the mask has to come from memory.
+    triangle = program.constant(np.arange(1 - _SIDE, _SIDE) > 0, DType.uint8).windows(0, _SIDE)[::-1]
+    program.reduce(_differs, [mask[:_SIDE], triangle], [is_wrong[:_SIDE]], [1])
+    program.reduce(_differs, [mask[_SIDE:], triangle[_SIDE // 2 - 1]], [is_wrong[_SIDE:]], [1])
+
+    def refuse(is_wrong: Array) -> None:
+        if is_wrong[row := is_wrong.argmax()]:
+            raise DataError(
+                f"atten_mask is not the compressed mask that sparse_mode {mode} takes: row {row} must be 0 in its first"
+                f" {np.count_nonzero(~compressed_mask(mode)[row])} columns, and nowhere else"
+            )
+
+    program.raw_numpy(refuse, [is_wrong])
 
 
 def as_grid(mask: View) -> View:

@@ -8,7 +8,15 @@ import numpy as np
 
 from cannery.catalog.attention import sparsity
 from cannery.catalog.attention.core import NO_LIMIT, Attention, Cache, Sequences
-from cannery.catalog.attention.layouts import Sizes, by_heads, check_groups, common_sizes, quotient, sizes_of
+from cannery.catalog.attention.layouts import (
+    Sizes,
+    by_heads,
+    check_groups,
+    check_ropes,
+    common_sizes,
+    quotient,
+    sizes_of,
+)
 from cannery.catalog.attention.sparsity import ALL_TOKENS, COMPRESSED, check_choice, listed, refuse_given
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value
@@ -59,12 +67,15 @@ class TrainingCall:
         common_sizes("batch channels", query=self.query, key=self.key)
         common_sizes("batch tokens", key=self.key, value=self.value)
         self._check_scales()
-        self._check_ropes()
+        check_ropes(ports, self.query, self.key, self._rope_sizes)
         self._check_biases()
         self._check_mask()
 
     def _sizes(self, port: str, heads: int, source: str) -> Sizes:
         return sizes_of(port, self.ports[port].shape, self.layout, heads, source)
+
+    def _rope_sizes(self, port: str) -> Sizes:
+        return self._sizes(port, *((self.heads, "head_num") if port == "query_rope" else (self.key.heads, "key")))
 
     def _check_attrs(self, statistics_layout: str) -> None:
         attrs = self.attrs
@@ -91,20 +102,6 @@ class TrainingCall:
             batch, heads, tokens, _ = self.query if port == "query" else self.key
             wanted = (batch, heads, UNKNOWN if tokens == UNKNOWN else cdiv(tokens, block), 1)
             common_shape(**{name: self.ports[name].shape, f"the blocks of {block} tokens of {port}": wanted})
-
-    def _check_ropes(self) -> None:
-        if self.ports["query_rope"] is None or self.ports["key_rope"] is None:
-            refuse_given(
-                "query_rope and key_rope go together", **{port: self.ports[port] for port in ("query_rope", "key_rope")}
-            )
-            return
-        query_rope, key_rope = (
-            self._sizes("query_rope", self.heads, "head_num"),
-            self._sizes("key_rope", self.key.heads, "key"),
-        )
-        common_sizes("batch tokens", query_rope=query_rope, query=self.query)
-        common_sizes("batch tokens", key_rope=key_rope, key=self.key)
-        common_sizes("channels", query_rope=query_rope, key_rope=key_rope)
 
     def _check_biases(self) -> None:
         pse, sink, batch = self.ports[self.pse], self.ports["sink"], self.query.batch
@@ -200,6 +197,9 @@ class TrainingCall:
     def attention(self, program: Program) -> Attention:
         ports, attrs = self.ports, self.attrs
         mask, pse, rope, kept = ports["atten_mask"], ports[self.pse], ports["key_rope"], ports["drop_mask"]
+        if mask is not None and attrs["sparse_mode"] in COMPRESSED:
+            sparsity.check_compressed_values(program, mask, attrs["sparse_mode"])
+            mask = None
         return Attention(
             query=self._dequantised(program, "query"),
             key=Cache(self._dequantised(program, "key")),
@@ -208,7 +208,7 @@ class TrainingCall:
             scale=attrs["scale_value"],
             query_rope=rope and self.by_heads(ports["query_rope"]),
             key_rope=rope and Cache(self.by_heads(rope, of_keys=True)),
-            mask=None if mask is None or attrs["sparse_mode"] in COMPRESSED else sparsity.as_grid(mask),
+            mask=mask and sparsity.as_grid(mask),
             bias=None if self.has_slopes else pse,
             bias_scale=attrs["scale_value"] if attrs["pse_type"] == ADDED_BEFORE_SCALE else 1,
             slopes=self.slopes_of(pse) if pse and self.has_slopes else None,

@@ -37,7 +37,7 @@ class Sequences:
 
 
 class LateSequences(NamedTuple):
-    """Sequences that the data decides. On each run, `describe` gets `inputs` as NumPy arrays. It may refuse them."""
+    """Sequences that the data decides. `describe` gets `inputs` as NumPy arrays when they change, and may refuse."""
 
     number: int
     describe: Callable[..., Sequences]

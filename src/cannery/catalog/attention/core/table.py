@@ -1,5 +1,6 @@
 """The table of sequences that the kernels read, and the checks that let them trust it."""
 
+import functools
 import sys
 from collections.abc import Container
 
@@ -31,12 +32,20 @@ def plan_table(program: Program, attention: Attention) -> View:
     else:
         table = program.temporary((attention.count, len(COLUMNS)), DType.int64)
 
+        @functools.lru_cache(1)  # the layers of a model have the same lengths
+        def table_for(*contents: bytes) -> Array:
+            pairs = zip(contents, sequences.inputs, strict=True)
+            arrays = [np.frombuffer(each, view.dtype.numpy).reshape(view.shape) for each, view in pairs]
+            return _table(attention, sequences.describe(*arrays))
+
         def fill(*arrays: Array) -> None:
-            arrays[-1][...] = _table(attention, sequences.describe(*arrays[:-1]))
+            arrays[-1][...] = table_for(*(each.tobytes() for each in arrays[:-1]))
 
         program.raw_numpy(fill, sequences.inputs, [table])
     if blocks is not None:
-        program.raw_numpy(lambda *arrays: _check_blocks(attention.key.data, *arrays), [blocks, table])
+        program.raw_numpy(
+            lambda *arrays: _check_blocks(attention.key.data, *arrays), [blocks[: attention.count], table]
+        )
     return table
 
 

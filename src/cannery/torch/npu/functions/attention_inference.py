@@ -108,8 +108,7 @@ def npu_fused_infer_attention_score_v2(out_dtype: int | None, **given: Any) -> A
         if (code := given.pop(f"{name}_dtype")) is not None and given.get(name) is not None:
             given[name] = unpacked(given[name], code, -1)
     results = npu_fused_infer_attention_score(**{_FIRST_NAMES.get(name, name): each for name, each in given.items()})
-    is_quantised = given["quant_scale_out"] is not None or given["query"].dtype is torch.int8
-    if is_quantised and out_dtype is not None and dtype_of(out_dtype, "out_dtype") is not as_dtype(results[0].dtype):
+    if out_dtype is not None and dtype_of(out_dtype, "out_dtype") is not as_dtype(results[0].dtype):
         raise NotServedError(
             f"out_dtype is {dtype_of(out_dtype)}, but the stand-in serves only {results[0].dtype} here"
         )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from cannery.model.errors import AttrError, ShapeError
+from cannery.model.shapes import check_one_element
 from cannery.runtime.torch_tensors import is_watched
 from cannery.torch.npu.adapting import A2_AND_LATER, ONLY_950, OPS, function
 from cannery.torch.npu.functions.dropout_masks import as_index, kept_bits, next_seed_and_offset
@@ -156,6 +157,8 @@ def npu_fusion_attention_grad(**given: Any) -> Any:
 )
 def npu_quant_fusion_attention(scale: float, query_dtype: int | None, p_scale: Tensor | None, **given: Any) -> Any:
     """A device multiplies the weights by p_scale, rounds them to 8 bits and divides again. Cannery keeps them exact."""
+    if p_scale is not None:
+        check_one_element(p_scale=(*p_scale.shape,))
     given |= {name: unpacked(given[name], query_dtype) for name in ("query", "key", "value")}
     greatest, total, unused, out = OPS.flash_attention_score(scale_value=scale, **given)
     return out, greatest, total, unused.reshape(0), 0, 0, _score_count(given)
