@@ -57,15 +57,15 @@ def test_each_kind_of_factor(first, second, stored, order, random):
         assert np.array_equal(product, (a @ b).astype(stored))
 
 
-def test_integers_are_exact_on_a_cpu_with_no_dot_products(monkeypatch):
-    monkeypatch.setattr(Dots, "runs_on", lambda dots, target: False)
-    left, right, product = (
-        np.full((13, 5001), 127, "int8"),
-        np.full((5001, 16), 127, "int8"),
-        np.ones((13, 16), "int32"),
-    )
-    run_guarded(lambda program, *views: program.batched_product(*views), left, right.copy("F"), product)
-    assert (product == 5001 * 127 * 127).all()
+@pytest.mark.parametrize("has_dot_products", [True, False])
+@pytest.mark.parametrize(("rows", "terms"), [(13, 5001), (1, 4096), (1, 131_008)])
+def test_deep_sums_of_integers_are_exact(rows, terms, has_dot_products, monkeypatch, random):
+    if not has_dot_products:
+        monkeypatch.setattr(Dots, "runs_on", lambda dots, target: False)
+    left, right = random.integers(-128, -125, (rows, terms)), random.integers(125, 128, (16, terms)).T
+    factors, product = (left.astype("int8"), right.astype("int8")), np.ones((rows, 16), "int32")
+    run_guarded(lambda program, *views: program.batched_product(*views), *factors, product)
+    assert np.array_equal(product, left @ right)
 
 
 def test_a_sum_of_integers_may_pass_int32():
@@ -127,3 +127,10 @@ def test_no_term_overflows_or_vanishes(left, right, expected):
         product = np.ones((1, 16), "bfloat16")
         run_guarded(lambda program, *views: program.batched_product(*views), *factors, product)
         assert (product.astype(float) == expected).all()
+
+
+def test_a_nan_beyond_the_groups_hides_no_tiny_term():
+    left, right = np.array([[2.0**-130] * 64, [np.nan] * 64], "bfloat16"), np.full((1, 64, 16), 2.0**100, "bfloat16")
+    product = np.ones((2, 16), "bfloat16")
+    run_guarded(lambda program, *views: program.grouped_product(*views), left, right, np.int64([1]), product)
+    assert product.astype(float).tolist() == [[2.0**-24] * 16, [0] * 16]

@@ -64,10 +64,13 @@ def check_sums(program: Loops, sums: View, factors: Sequence[View], terms: int, 
     program.check_for_faults(has_fault, [*sizes, *factors])
 
 
-def _least_above_zero(array: Array) -> float:
-    def least_size(x: Value) -> Value:
-        return min_of(where(x == 0, math.inf, abs(x if x.is_float else x.astype(DType.float32))))
+def least_size(x: Value) -> Value:
+    """The least above 0. A nan does not count, since it may lie in rows that no group has."""
+    size = abs(x if x.is_float else x.astype(DType.float32))
+    return min_of(where(size > 0, size, math.inf))
 
+
+def _least_above_zero(array: Array) -> float:
     def plan(program: Loops, x: View, least: View) -> None:
         program.will_use_blas()
         program.reduce(least_size, [x], [least], [0])

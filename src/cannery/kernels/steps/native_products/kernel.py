@@ -150,7 +150,8 @@ def _add_in_place(k: Builder, reader: Reader, sums: _Sums, source: Source, whole
                         line.prefetch(span + source.pitch * _LINES_AT_ONCE)
                         total.set(dots.added(k, total.get(), terms, reader.words_along(line[span], own)))
             for n, total in enumerate(totals):
-                sums.totals.bits[row * sums.width + first + n] = folded(k, total.get(), Value.__add__).reinterpret(WORD)
+                whole_sum = folded(k, total.get().astype(sums.totals.dtype), Value.__add__)
+                sums.totals.bits[row * sums.width + first + n] = whole_sum.reinterpret(WORD)
 
 
 def _as_words(terms: Buffer) -> Buffer:

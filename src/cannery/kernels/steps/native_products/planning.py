@@ -12,16 +12,16 @@ from cannery.kernels.llvm import compiler
 from cannery.kernels.llvm.builder import CACHE_LINE
 from cannery.kernels.llvm.emitter import has_vector_code
 from cannery.kernels.loops import Loops
-from cannery.kernels.primitives import min_of, sum_of
+from cannery.kernels.primitives import sum_of
 from cannery.kernels.range_faults import Remedy
-from cannery.kernels.steps.blas import INT8_TERMS_IN_FLOAT32, Result, stacked
+from cannery.kernels.steps.blas import INT8_TERMS_IN_FLOAT32, Result, least_size, stacked
 from cannery.kernels.steps.factors import Factor
-from cannery.kernels.steps.native_products.dots import Dots
+from cannery.kernels.steps.native_products.dots import WORD, Dots
 from cannery.kernels.steps.native_products.kernel import TILE_ROWS, TOTALS, Form, multiply
 from cannery.kernels.steps.native_products.panels import MOST_COLUMNS, PANEL_WORDS, RUN
 from cannery.kernels.steps.native_products.reading import Storage
 from cannery.kernels.tracing import ready_to_store, trace
-from cannery.kernels.values import Precision, Value, where
+from cannery.kernels.values import Precision
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array, DType
 from cannery.model.shapes import Shape, cdiv
@@ -76,7 +76,9 @@ def add_product(program: Loops, left: Factor, right: Factor, result: Result, bou
     has_whole_vectors = not storage.lines_are_rows and terms * dots.value.itemsize % CACHE_LINE == 0
     is_in_place = has_whole_vectors and usual_rows <= (_MOST_ROWS_IN_PLACE if storage.suits(dots) else 1)
     height, depth, width = _cuts(storage, dots, usual_rows, columns, busy)
-    depth = min(depth, INT8_TERMS_IN_FLOAT32) if is_whole and dots is Dots.SINGLES else depth
+    if is_whole and dots is Dots.SINGLES:  # in place, each lane sums its share of the terms
+        depth = min(depth, INT8_TERMS_IN_FLOAT32)
+        is_in_place &= terms <= INT8_TERMS_IN_FLOAT32 * (compiler.host().register_bytes // WORD.itemsize)
     shares, panels = cdiv(usual_rows, height), cdiv(columns, width)
     views = [packed, notes, values, product], parameters, extras
     has_columns = tuple(each.strides[-1] != 0 for each in extras)
@@ -165,12 +167,8 @@ def _packed(program: Loops, left: Factor, dots: Dots, *, is_guarded: bool) -> tu
     least = program.temporary((), DType.float32)
     if is_guarded:
         sizes = left.values if left.dtype is DType.float32 else packed
-        program.reduce(_least_above_zero, [sizes], [least], range(len(left.shape)))
+        program.reduce(least_size, [sizes], [least], range(len(left.shape)))
     return room, least.broadcast_to((*leading, 1))
-
-
-def _least_above_zero(x: Value) -> Value:
-    return min_of(where(x == 0, math.inf, abs(x)))
 
 
 def _in_batch(matrices: View, batch: Shape) -> View:
