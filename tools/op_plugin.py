@@ -84,7 +84,9 @@ def _run_here(test: Test, soc: str, gibibytes: int, seconds: int, log: Any, outc
     os.setsid()  # so that the ranks which it starts can be ended with it
     for stream in (1, 2):
         os.dup2(log.fileno(), stream)
-    resource.setrlimit(resource.RLIMIT_DATA, (gibibytes << 30, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+    hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+    soft = gibibytes << 30 if hard == resource.RLIM_INFINITY else min(gibibytes << 30, hard)
+    resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
     cannery.torch.npu.install(soc, devices=max(test.devices, DEFAULT_DEVICES))
     np.random.seed(0)
     sys.path.insert(0, str(test.path.parent))
@@ -159,7 +161,7 @@ def main() -> None:
     parser.add_argument("files", nargs="*", metavar="FILE[::TEST]", help="a name or a glob; by default all the suite")
     parser.add_argument("--suite", choices=_SUITES, default="custom")
     parser.add_argument("--seconds", type=int, default=120, help="the cap on the CPU time of one test")
-    parser.add_argument("--memory", type=int, default=6, metavar="GIB", help="the cap for one test")
+    parser.add_argument("--memory", type=int, default=9, metavar="GIB", help="the cap for one test")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--verbose", "-v", action="store_true", help="print all that a failing test printed")
     parser.add_argument(

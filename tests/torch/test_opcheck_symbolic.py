@@ -104,7 +104,8 @@ def sample(name, seed, stretch=1):
 @pytest.mark.parametrize(
     ("name", "seed"),
     [
-        *((name, None) for name in OPERATORS if name != "DynamicStitch"),  # its length is a new symbol
+        # The length of the first is a new symbol. The sizes of the second cannot change one at a time.
+        *((name, None) for name in OPERATORS if name not in ("DynamicStitch", "MhcSinkhornBackward")),
         *((name, seed) for name in ("Reshape", "StridedSlice", "PadV3", "MatMul", "SplitV") for seed in range(2)),
     ],
 )

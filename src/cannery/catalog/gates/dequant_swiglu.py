@@ -8,7 +8,7 @@ from cannery.authoring.definitions import Choices
 from cannery.authoring.sampling import Drawn, Sample, Sampled, Sampler
 from cannery.catalog.gates.halves import alternate, halves
 from cannery.catalog.gates.quantised import QuantMode, affine, sample_table
-from cannery.catalog.gates.row_groups import RowGroups, check_tables, draw_groups
+from cannery.catalog.gates.row_groups import add_grouped_step, as_tables, check_tables, draw_groups, groups_of
 from cannery.catalog.gates.swiglu import check_limit, clipped_after, clipped_before, swiglu
 from cannery.catalog.quantisation.scaling import (
     BYTE_FLOATS,
@@ -183,24 +183,27 @@ def dequant_swiglu_quant(
     y is the result / quant_scale + quant_offset, and scale is 0.
     group_index holds the number of rows in each group. Rows beyond the last group give 0.
     """
-    groups, dtype, is_dynamic = RowGroups(program, group_index, x.shape[:-1]), y.dtype, quant_mode == "dynamic"
-    parted = {"x": x} | {
-        port: groups.by_row(table)
-        for port, table in (("weight_scale", weight_scale), ("bias", bias))
-        if table is not None
-    }
+    groups, dtype, is_dynamic = groups_of(group_index), y.dtype, quant_mode == "dynamic"
+
+    def parted(**views: View) -> dict[str, View]:
+        """The gate's and the linear half's part of each view, under names such as "gate x"."""
+        found, axis = {}, activate_dim % len(x.shape) - len(x.shape)
+        for port, view in views.items():
+            if swiglu_mode == _INTERLEAVED:
+                parts = alternate(view)
+            else:
+                is_shared = port in ("weight_scale", "bias") and axis != -1
+                parts = (view, view) if is_shared else halves(view, axis, activate_left=activate_left)
+            found |= {f"{side} {port}": part for side, part in zip(_SIDES, parts, strict=True)}
+        return found
+
+    operands: dict[str, View | float] = {**parted(x=x)}
     if activation_scale is not None:
-        parted["activation_scale"] = program.reshape(activation_scale, (*x.shape[:-1], 1))
-    operands: dict[str, View | float | None] = {}
-    for port, view in parted.items():
-        parts = (
-            alternate(view) if swiglu_mode == _INTERLEAVED else halves(view, activate_dim, activate_left=activate_left)
-        )
-        operands |= {f"{side} {port}": part for side, part in zip(_SIDES, parts, strict=True)}
-    for port, table in (("quant_scale", quant_scale), ("quant_offset", quant_offset)):
-        operands[port] = None if table is None else groups.by_row(table)
+        operands |= parted(activation_scale=program.reshape(activation_scale, (*x.shape[:-1], 1)))
     if swiglu_mode:
         operands |= {"clamp_limit": clamp_limit, "glu_alpha": glu_alpha, "glu_bias": glu_bias}
+    tables = parted(**as_tables(program, groups, weight_scale=weight_scale, bias=bias))
+    tables |= as_tables(program, groups, quant_scale=quant_scale, quant_offset=quant_offset)
 
     def formula(quant_scale: Value | None = None, quant_offset: Value | None = None, **values: Value) -> Any:
         result = _activated(swiglu_mode, values)
@@ -209,6 +212,6 @@ def dequant_swiglu_quant(
         result = result if quant_scale is None else result / quant_scale
         return saturated(affine(result, None, quant_offset), dtype, round_mode)
 
-    groups.add_step(formula, operands, y, scale if is_dynamic else None)
+    add_grouped_step(program, groups, formula, operands, tables, y, scale if is_dynamic else None)
     if not is_dynamic:
         program.fill(scale, 0)

@@ -9,7 +9,7 @@ from cannery.authoring.definitions import Choices
 from cannery.authoring.sampling import Drawn, Sample, Sampled, Sampler
 from cannery.catalog.activations.self_gated import Approximation, gelu_v2
 from cannery.catalog.gates.halves import halves
-from cannery.catalog.gates.row_groups import RowGroups, check_tables, draw_groups
+from cannery.catalog.gates.row_groups import add_grouped_step, add_step, as_tables, check_tables, draw_groups, groups_of
 from cannery.catalog.gates.swiglu import swiglu
 from cannery.catalog.quantisation.scaling import (
     BYTE_FLOATS,
@@ -103,7 +103,7 @@ def swi_glu_quant(
     which is the inverse of DynamicQuant's, and offsets have no part. If it is static, they are added, and scale is 0.
     group_index holds where each group of rows ends (group_list_type 0), or its size. Rows beyond the last give 0.
     """
-    groups = RowGroups(program, group_index, x.shape[:-1], cumulative=group_list_type == 0)
+    groups = groups_of(group_index, cumulative=group_list_type == 0)
     dtype, greatest, is_dynamic = y.dtype, limits_of(y.dtype)[1], quant_mode == "dynamic"
 
     def formula(gate: Value, linear: Value, smooth: Value | None = None, offset: Value | None = None) -> Any:
@@ -114,9 +114,10 @@ def swi_glu_quant(
         return rounded(in_steps(smoothed, peak, greatest), dtype), greatest / peak
 
     gate, linear = halves(x, -1, activate_left=activate_left)
-    tables = {"smooth": smooth_scales, "offset": None if is_dynamic else offsets}
-    operands = {name: groups.by_row(table) for name, table in tables.items() if table is not None}
-    groups.add_step(formula, {"gate": gate, "linear": linear, **operands}, y, scale if is_dynamic else None)
+    tables = as_tables(program, groups, smooth=smooth_scales, offset=None if is_dynamic else offsets)
+    add_grouped_step(
+        program, groups, formula, {"gate": gate, "linear": linear}, tables, y, scale if is_dynamic else None
+    )
     if not is_dynamic:
         program.fill(scale, 0)
 
@@ -185,6 +186,6 @@ def gelu_quant(
         return rounded(in_steps(scaled, peak, greatest), dtype, round_mode), peak / greatest
 
     operands = {"x": x, "scale": input_scale, "offset": None if is_dynamic else input_offset}
-    RowGroups(program, None, x.shape[:-1]).add_step(formula, operands, y, out_scale if is_dynamic else None)
+    add_step(program, formula, operands, y, out_scale if is_dynamic else None)
     if not is_dynamic:
         program.fill(out_scale, 0)

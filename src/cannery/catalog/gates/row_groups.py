@@ -1,17 +1,17 @@
 """Rows that a list sends to experts. The last rows may belong to no expert."""
 
 import math
-from collections.abc import Mapping
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
-from cannery.kernels.steps.products import group_stretches
-from cannery.kernels.values import Formula, Value, where
+from cannery.kernels.steps.products import Groups
+from cannery.kernels.values import Formula, Value
 from cannery.kernels.views import View
-from cannery.model.dtypes import Array, DType
+from cannery.model.dtypes import Array
 from cannery.model.errors import ShapeError
 from cannery.model.shapes import UNKNOWN_RANK, Shape, is_known
 from cannery.model.tensor_spec import TensorSpec
@@ -19,51 +19,75 @@ from cannery.model.tensor_spec import TensorSpec
 Operands: TypeAlias = Mapping[str, View | float | None]
 
 
-class RowGroups:
-    """`rows` is the shape of the axes that group_index splits as one. Without that list, there is one group."""
+def as_tables(program: Program, groups: Groups | None, **parameters: View | None) -> dict[str, View]:
+    """Those that are present, as [groups, width], in which either size may be 1. `check_tables` has accepted them."""
+    count = 1 if groups is None else groups.view.size
+    present = {name: view for name, view in parameters.items() if view is not None}
+    return {name: program.reshape(view, _as_matrix(view.shape, count)) for name, view in present.items()}
 
-    def __init__(self, program: Program, group_index: View | None, rows: Shape, *, cumulative: bool = False) -> None:
-        self._program, self._index, self._rows, count = program, group_index, rows, math.prod(rows)
-        if group_index is None:
-            return
 
-        def number(listed: Array, by_row: Array) -> None:
-            by_row.fill(0)
-            for group, stretch in enumerate(group_stretches(listed.tolist(), count, "group_index", cumulative)):
-                if stretch.stop > stretch.start:
-                    by_row[0, stretch] = group
-                    by_row[1, stretch] = 1
+def groups_of(group_index: View | None, *, cumulative: bool = False) -> Groups | None:
+    return None if group_index is None else Groups(group_index, "group_index", cumulative)
 
-        program.raw_numpy(number, [group_index], [by_row := program.temporary((2, count), DType.int32)])
-        self._group_of_row, self._has_group = by_row[0], by_row[1].reshape((*rows, 1))
 
-    def by_row(self, table: View) -> View:
-        """A parameter that `check_tables` has accepted, in a shape that broadcasts against [*rows, width]."""
-        program = self._program
-        table = program.reshape(table, _as_matrix(table.shape, 1 if self._index is None else self._index.size))
-        if table.shape[0] == 1:
-            return table.reshape((1,) * len(self._rows) + table.shape[1:])
-        spread = program.temporary((self._group_of_row.size, table.shape[1]), table.dtype)
-        program.gather(table, self._group_of_row, spread)
-        return spread.reshape((*self._rows, table.shape[1]))
+def add_step(program: Program, formula: Formula, operands: Operands, y: View, scale: View | None = None) -> None:
+    """A formula that takes by keyword those operands that are present. To give a scale, it folds the last axis."""
+    given = {name: each for name, each in operands.items() if each is not None}
 
-    def add_step(self, formula: Formula, operands: Operands, y: View, scale: View | None = None) -> None:
-        """A formula that takes by keyword those operands that are present. To give a scale, it folds the last axis.
+    def by_position(*values: Value) -> Any:
+        return formula(**dict(zip(given, values, strict=True)))
 
-        The rows of no group, where CANN writes nothing, give zeros.
-        """
-        given = {name: each for name, each in operands.items() if each is not None}
-        inputs = [*given.values()] if self._index is None else [*given.values(), self._has_group]
+    if scale is None:
+        program.map(by_position, [*given.values()], [y])
+    else:
+        program.reduce(by_position, [*given.values()], [y, scale], [-1])
 
-        def by_position(*values: Value) -> tuple[Value, ...]:
-            results = formula(**dict(zip(given, values, strict=False)))
-            results = results if isinstance(results, tuple) else (results,)
-            return results if self._index is None else tuple(where(values[-1] != 0, each, 0) for each in results)
 
-        if scale is None:
-            self._program.map(by_position, inputs, [y])
-        else:
-            self._program.reduce(by_position, inputs, [y, scale], [-1])
+def add_grouped_step(
+    program: Program,
+    groups: Groups | None,
+    formula: Formula,
+    operands: Operands,
+    tables: Mapping[str, View],
+    y: View,
+    scale: View | None = None,
+) -> None:
+    """As `add_step`, and each group of rows also gets its row of the tables. Rows of no group give zeros."""
+    if groups is None:
+        add_step(program, formula, {**operands, **{name: table[0] for name, table in tables.items()}}, y, scale)
+        return
+    rows = math.prod(y.shape[:-1])
+    numbers = {name: each for name, each in operands.items() if not isinstance(each, View)}
+    sources = {
+        name: program.reshape(each, (rows, each.shape[-1])) for name, each in operands.items() if isinstance(each, View)
+    }
+    targets = {"y": y.reshape((rows, y.shape[-1]))} | ({} if scale is None else {"y_scale": scale.reshape((rows,))})
+
+    def plan(program: Program, y: View, y_scale: View | None = None, **views: View) -> None:
+        add_step(program, formula, {**views, **numbers}, y, y_scale)
+
+    run_piece = program.replanned(plan)
+
+    def run(listed: Array, *arrays: Array) -> None:
+        by_row, end = dict(zip(sources | targets, arrays[len(tables) :], strict=True)), 0
+        for group, stretch in enumerate(groups.stretches(listed, rows)):
+            for piece in _in_powers_of_two(stretch):
+                own = {name: table[group % len(table)] for name, table in zip(tables, arrays, strict=False)}
+                run_piece(**{name: array[piece] for name, array in by_row.items()}, **own)
+                end = piece.stop
+        for name in targets if end < rows else ():
+            by_row[name][end:].view(np.uint8).fill(0)
+
+    program.raw_numpy(run, [groups.view, *tables.values(), *sources.values()], [*targets.values()])
+
+
+def _in_powers_of_two(stretch: slice) -> Iterator[slice]:
+    """So that a few plans serve groups of every size."""
+    start = stretch.start
+    while start < stretch.stop:
+        size = 1 << (stretch.stop - start).bit_length() - 1
+        yield slice(start, start + size)
+        start += size
 
 
 def _as_matrix(shape: Shape, groups: int) -> Shape:

@@ -6,7 +6,7 @@ from typing import Literal
 from cannery.authoring.decorators import operator
 from cannery.catalog.activations.self_gated import at_most, clamped, swish_slope
 from cannery.catalog.gates.halves import HALF, WHOLE, alternate, halves
-from cannery.catalog.gates.row_groups import RowGroups, check_tables, draw_groups
+from cannery.catalog.gates.row_groups import Operands, add_grouped_step, check_tables, draw_groups, groups_of
 from cannery.kernels.primitives import sigmoid
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value
@@ -84,8 +84,9 @@ def clipped_swiglu(
     group_index holds the number of rows in each group, and rows beyond the last group give 0.
     """
     rows, width = math.prod(y.shape[:dim]), math.prod(y.shape[dim:])
-    groups, x = RowGroups(program, group_index, (rows,)), program.reshape(x, (rows, 2 * width))
+    x = program.reshape(x, (rows, 2 * width))
     gate, linear = alternate(x) if interleaved else halves(x, -1)
     numbers = {"limit": limit} if clamp_mode else {"limit": limit, "alpha": alpha, "bias": bias}
     formula = clipped_after if clamp_mode else clipped_before
-    groups.add_step(formula, {"gate": gate, "linear": linear, **numbers}, y.reshape((rows, width)))
+    operands: Operands = {"gate": gate, "linear": linear, **numbers}
+    add_grouped_step(program, groups_of(group_index), formula, operands, {}, y.reshape((rows, width)))

@@ -59,7 +59,7 @@ def deep_norm_grad(
     """
     first_axis = len(x.shape) - len(gamma.shape)
     statistics = (program.reshape(view, x.shape[:first_axis] + (1,) * len(gamma.shape)) for view in (mean, rstd))
-    inputs = dy, x, gx, *statistics, alpha
+    inputs: list[View | float] = [dy, x, gx, *statistics, alpha]
 
     def of_terms(
         gamma: Value, dy: Value, x: Value, gx: Value, mean: Value, rstd: Value, alpha: Value

@@ -5,6 +5,7 @@ Vectors here have one width on every CPU, and so the order of a sum depends on t
 
 import functools
 import math
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 
 from cannery.kernels.approximations import APPROXIMATIONS
@@ -141,7 +142,7 @@ class _Sweep:
         """For the last pass. Rows are `streamed` only if they all start on a cache line."""
         start: Value | int = 0
         if streamed:
-            addresses = functools.reduce(Value.__or__, (buffer.address() for buffer in streamed))
+            addresses = functools.reduce(operator.or_, (buffer.address() for buffer in streamed))
             start = where(addresses & CACHE_LINE - 1 == 0, self.wide_end, 0)
             yield from (Span(span.start, _WIDE, CACHE_LINE, any_order) for span in self.wide(0, start))
         yield from (Span(span.start, _WIDE, 0, any_order) for span in self.wide(start, self.wide_end))
