@@ -164,6 +164,17 @@ def test_one_odd_rank_stops_notify_dispatch(ranks, counts, attrs, message):
     assert_in_step(ranks)
 
 
+def dispatch_to(rank, experts):
+    group = {"group_ep": "ep", "ep_world_size": 3, "ep_rank_id": rank, "moe_expert_num": 3}
+    return ops.moe_distribute_dispatch(np.ones((1, 2), np.float16), np.int32([[experts[rank]]]), **group)[3].item()
+
+
+def test_bad_values_in_a_repeated_call_give_all_an_error(ranks):
+    assert ranks.run(dispatch_to, [2, 2, 0]) == [1, 0, 2]
+    assert_all_refused(ranks.attempt(dispatch_to, [2, 3, 0]), "expert_ids holds 3")
+    assert_in_step(ranks)
+
+
 def call_different_operators(rank):
     return (
         cannery.run("NotifyDispatch", *ranks_for([[1] * 3] * 3)[0]) if rank == 0 else ops.hcom_all_reduce(ONES, **SUM)

@@ -1,5 +1,6 @@
 """Plan: a checked call and its program, on any device. It is kept for every later call with the same key."""
 
+import functools
 import hashlib
 import math
 import pickle
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from cannery.kernels.program import Program
+from cannery.kernels.range_faults import Step
 from cannery.kernels.values import Precision
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array
@@ -18,6 +20,7 @@ from cannery.model.registry import Operator, call_hook
 from cannery.model.tensor_spec import TensorSpec
 from cannery.runtime.arguments import NUMBERS
 from cannery.runtime.arrays import LIBRARY_OF_PLAIN_TYPE, NUMPY, Library, Tensor
+from cannery.runtime.groups import is_collective, refusing_together
 from cannery.runtime.inference import Inference, Tags, infer_call
 from cannery.runtime.launchers import Launcher
 from cannery.runtime.structure import ByPort, Held, flatten, map_ports
@@ -138,6 +141,12 @@ def add_steps(program: Program, operator: Operator, views: Sequence[Held[View]],
     call_hook(kernel, [program, *views], attrs)
 
 
+def _run_together(op: str, attrs: Mapping[str, object], run: Step, slots: Sequence[Any]) -> None:
+    """A kept plan still checks values, such as indices, and the other ranks must hear if it refuses them."""
+    with refusing_together(op, attrs):
+        run(slots)
+
+
 class Plan:
     """Its program's arguments are the `data`, then the constants among the `values`, then the `fresh` outputs."""
 
@@ -175,6 +184,8 @@ class Plan:
             program.plan_in_range(plan_steps, overwritten, can_repeat=operator.hooks.ranks is None)
 
         self.takes_addresses, self._run = launcher.takes_addresses, launcher.runner(program)
+        if is_collective(operator.name):
+            self._run = functools.partial(_run_together, operator.name, inference.attrs, self._run)
         self._constant_slots = [launcher.constant(program, array) for array in flatten(self._constants)]
         self._allocators = [launcher.allocator(spec) for spec in flatten(self.fresh)]
         # Whether an output may be the very same view as an input.
