@@ -62,6 +62,14 @@ def test_mrope_with_sections():
     assert_same(npu.npu_mrope(*on_npu(positions.int(), query, key, cache), 12, mrope_section=[1, 2, 3]), expected)
 
 
+@pytest.mark.parametrize("spelling", ["interleave", "interleaved"])
+def test_mrope_of_neighbours(spelling):
+    positions, query, key, cache = torch.randint(9, (5,)), eighths(5, 16), eighths(5, 8), eighths(9, 8)
+    cos, sin = cache[positions, None].repeat_interleave(2, -1).chunk(2, -1)
+    expected = [turned(x.view(5, -1, 8), cos, sin, "interleave").flatten(1) for x in (query, key)]
+    assert_same(npu.npu_mrope(*on_npu(positions, query, key, cache), 8, rotary_mode=spelling), expected)
+
+
 def test_rotary_embedding_in_place_with_a_wider_cache():
     positions, cache = torch.randint(9, (5,)), eighths(9, 8)
     query, key = eighths(5, 2, 8, dtype=torch.float16), eighths(5, 8, dtype=torch.float16)

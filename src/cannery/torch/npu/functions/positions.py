@@ -71,14 +71,15 @@ def _by_position(positions: Tensor, query: Tensor, key: Tensor, cache: Tensor, h
     socs=A2_AND_LATER,
 )
 def npu_mrope(mrope_section: list[int] | None, rotary_mode: str | None, cache_mode: str | None, **given: Any) -> Any:
-    if rotary_mode not in (None, "half", "interleave"):
+    """torch_npu's code says "interleave", where its manual and vllm-ascend say "interleaved"."""
+    if rotary_mode not in (None, "half", "interleave", "interleaved"):
         raise AttrError(f"rotary_mode only support half or interleave, but it is {brief(rotary_mode)}")
     if cache_mode not in (None, *_CACHE_MODES):
         raise AttrError(f"cache_mode only support default or interleave, but it is {brief(cache_mode)}")
     return _by_position(
         *given.values(),
         mropeSection=mrope_section or [0, 0, 0],
-        isNeoxStyle=rotary_mode != "interleave",
+        isNeoxStyle=rotary_mode in (None, "half"),
         cacheMode=_CACHE_MODES.index(cache_mode or "default"),
     )
 
