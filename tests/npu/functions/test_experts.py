@@ -116,6 +116,13 @@ def test_routing_to_mxfp8_and_routing_what_is_in_it():
 
 
 @pytest.mark.soc("ascend950")
+def test_a_block_of_zeros_and_the_padding_of_mx_scales_have_the_code_0():
+    x = torch.tensor([[448.0, 0, 896]]).repeat_interleave(32, 1).bfloat16()
+    scales = torch_npu.npu_moe_init_routing_v2(x.npu(), torch.tensor([[0]]).int().npu(), expert_num=1, quant_mode=3)[3]
+    assert scales.view(torch.uint8).tolist() == [[127, 0, 128, 0]]
+
+
+@pytest.mark.soc("ascend950")
 @pytest.mark.parametrize(
     ("mode", "dtype", "numbers", "scale"),
     [
