@@ -118,6 +118,8 @@ def check(name, column, shape, seed, precision="fast"):
     def disturbed(port, array):
         if isinstance(next(described), tuple) and expected.special and seed % 2:
             array = with_special_values(random, array, expected.special)
+        if seed % 3 and port in operator.hooks.cache_inputs:
+            (array := scrambled(random, array)).flags.writeable = True
         return scrambled(random, array) if seed % 3 and port not in operator.changed_inputs else array
 
     inputs = map_ports(disturbed, call.inputs)

@@ -13,6 +13,10 @@ from cannery.kernels.views import View
 class Program(Loops):
     """A kernel hook adds steps to one of these. With `reference`, it is to compute floats in float64."""
 
+    def check_indices(self, name: str, indices: View, size: int, *, least: int = 0) -> None:
+        """Refuse a run, under `name`, unless all of `indices` are from `least` up and below `size`."""
+        indexing.check_indices(self, name, indices, least, size)
+
     def gather(
         self, source: View, indices: View, target: View, axis: int = 0, *, name: str = "indices", from_end: bool = False
     ) -> None:

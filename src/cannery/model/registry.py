@@ -41,6 +41,7 @@ class HookOptions(TypedDict, total=False):
     value_inputs: Sequence[str] | None
     late_values: Sequence[str] | None
     scratch_inputs: Sequence[str] | None
+    cache_inputs: Sequence[str] | None
     pointwise: bool | None
     stays_in_range: bool | None
     depends_on_dtype: bool | None

@@ -147,6 +147,6 @@ def _overwritten(
     def prepare(_: str, tensor: Tensor) -> Tensor:
         if name not in operator.definition.outputs and not launcher.library.is_writable(tensor):
             return destinations.stand_in(tensor, is_read=True)  # scratch that the caller does not want to see
-        return destinations.add(tensor, others, is_read=True)
+        return destinations.add(tensor, others, is_read=True, is_cache=name in operator.hooks.cache_inputs)
 
     return map_ports(prepare, {name: held})

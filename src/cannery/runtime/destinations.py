@@ -60,13 +60,21 @@ def checked_out(
 
 
 class Destinations:
-    """Kernels write contiguous memory that nothing else reads. Any other target is filled from a stand-in."""
+    """Kernels write memory that nothing else reads, and only a cache has gaps. Any other target gets a stand-in."""
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._targets: list[tuple[Tensor, Array, Tensor | None]] = []
 
-    def add(self, tensor: Tensor, readers: Sequence[Array], *, is_read: bool, may_alias: bool = False) -> Tensor:
+    def add(
+        self,
+        tensor: Tensor,
+        readers: Sequence[Array],
+        *,
+        is_read: bool,
+        may_alias: bool = False,
+        is_cache: bool = False,
+    ) -> Tensor:
         """What the kernel is to write for `tensor`, while it reads at the footprints `readers`.
 
         With `is_read` it holds the tensor's values; with `may_alias` it may be exactly one of the readers.
@@ -80,8 +88,8 @@ class Destinations:
             raise CanneryError("shares memory with another tensor that is written; give each its own")
         clashes = any(_overlap(target, other) and not (may_alias and _is_same_view(target, other)) for other in readers)
         # NumPy calls a complex array aligned if its parts are, which is too little for a streamed store.
-        is_aligned = address_of(target) % target.itemsize == 0
-        is_direct = not clashes and target.flags.c_contiguous and target.dtype.isnative and is_aligned
+        is_aligned = not any(each % target.itemsize for each in (address_of(target), *target.strides))
+        is_direct = not clashes and (is_cache or target.flags.c_contiguous) and target.dtype.isnative and is_aligned
         stand_in = None if is_direct else self.stand_in(tensor, is_read=is_read)
         self._targets.append((tensor, target, stand_in))
         if stand_in is not None:

@@ -181,7 +181,8 @@ class Plan:
         if operator.hooks.stays_in_range:
             plan_steps(program)
         else:  # one rank of a collective cannot run again by itself
-            program.plan_in_range(plan_steps, overwritten, can_repeat=operator.hooks.ranks is None)
+            saved = flatten({name: views[name] for name in changed if name not in operator.hooks.cache_inputs})
+            program.plan_in_range(plan_steps, saved, can_repeat=operator.hooks.ranks is None)
 
         self.takes_addresses, self._run = launcher.takes_addresses, launcher.runner(program)
         if is_collective(operator.name):

@@ -37,6 +37,11 @@ def test_a_row_of_zeros_is_quantised_to_zeros():
     assert (rows.tolist(), scales.tolist()) == ([[0, 0], [64, -127]], [0, F32(2 / 127)])
 
 
+def test_a_static_scale_may_have_no_axes():
+    scale, offset = np.array(2, F32), np.array(1, F32)
+    assert ops.moe_init_routing_quant_v2(F32([[1, 2]]), I32([[0]]), scale, offset)[0].tolist() == [[3, 5]]
+
+
 def test_a_pair_that_is_dropped_or_weightless_adds_nothing():
     rows = F32([[1], [np.nan], [4]])
     assert ops.moe_token_unpermute(rows, I32([0, 1, -1, 2, 5, 2]), F32([[2, 0, 7], [1, 7, 1]])).tolist() == [[2], [8]]

@@ -109,7 +109,10 @@ def rstd(x, epsilon):
 
 def cached(kind, rows, scale, cache, dtype, slots, is_nz):
     """The cache is [blocks, block_size, 1, width] in any layout."""
-    rows, cache = rows if scale is None else kind.saturated(rows * scale, dtype), kind.of(cache.astype(float))
+    rows, cache = (
+        rows if scale is None else kind.saturated(rows * scale, dtype),
+        kind.of(cache.astype(float, order="C")),
+    )
     chunk = 16 if scale is None else 32
     paged = cache.reshape(len(cache), cache.shape[-1] // chunk, cache.shape[1], chunk) if is_nz else cache
     scattered(rows, paged, slots, is_nz)

@@ -1,23 +1,15 @@
 """What the operators on a cache of keys and a cache of values share."""
 
 import math
-from collections.abc import Sequence
 
-from cannery.authoring.definitions import Choices
 from cannery.authoring.sampling import Sampler
 from cannery.catalog.caches.pages import CHUNK_BYTES, check_holds_rows, check_same_slots
-from cannery.model.dtypes import INDEX, SINGLES, DType
+from cannery.model.dtypes import SINGLES, DType
 from cannery.model.shapes import Shape, cdiv
 from cannery.model.tensor_spec import TensorSpec
 
 _INTEGERS = (DType.int8, DType.uint8, DType.int16, DType.uint16, DType.int32, DType.uint32)
 CACHED = (*SINGLES, *_INTEGERS, DType.hifloat8, DType.float8_e5m2, DType.float8_e4m3fn)
-
-
-def dtypes_of_pair(same: Sequence[DType], quantised_key: DType) -> list[Choices]:
-    """Keys and values have one dtype, unless only the keys are quantised."""
-    mixed = {"K": quantised_key, "V": (DType.float16, DType.bfloat16), "I": INDEX}
-    return [*({"K": dtype, "V": dtype, "I": INDEX} for dtype in same), mixed]
 
 
 def check_caches(key: TensorSpec, key_cache: TensorSpec, value: TensorSpec, value_cache: TensorSpec, mode: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Sample, Sampler
 from cannery.catalog.caches.pages import Pages, check_whole_chunks
-from cannery.catalog.indexed.slices import PADDING, check_places
+from cannery.catalog.indexed.slices import PADDING
 from cannery.catalog.indexed.valid_indices import make_distinct
 from cannery.catalog.norms.rms_norms import rms_normalised
 from cannery.catalog.positions.rotation import halves, neighbours, rotate
@@ -139,7 +139,7 @@ def _slots_in_whole_blocks(index: Array, slots: Array, *, block_size: int) -> No
 def _slots(program: Program, index: View, tokens: Shape, cache: Shape, cache_mode: str) -> View:
     """Each token's row in the cache, once the index has been checked."""
     blocks, block_size, length, _ = cache
-    check_places(program, "index", index, length if cache_mode == "Norm" else blocks * block_size)
+    program.check_indices("index", index, length if cache_mode == "Norm" else blocks * block_size, least=PADDING)
     if cache_mode == "Norm":
         find = functools.partial(_slots_in_own_row, length=length)
     elif "BLK" in cache_mode:
@@ -160,6 +160,7 @@ def _slots(program: Program, index: View, tokens: Shape, cache: Shape, cache_mod
     check=_check,
     sample=_sample,
     make_valid=_valid_index,
+    cache_inputs=["k_cache", "ckv_cache"],
 )
 def kv_rms_norm_rope_cache(
     program: Program,

@@ -11,7 +11,7 @@ from cannery.authoring.signatures import Signature
 from cannery.catalog.caches import mla_calls
 from cannery.catalog.caches.latent_rows import as_cached, normalised, turned, write_cache
 from cannery.catalog.caches.mla_calls import CACHES, PAGED_MODES, SCALES, WEIGHTS, CacheMode, WeightMode
-from cannery.catalog.indexed.slices import check_places
+from cannery.catalog.indexed.slices import PADDING
 from cannery.catalog.indexed.valid_indices import make_distinct
 from cannery.catalog.quantisation.mx_blocks import MX_BLOCK, MxScheme, mx_scale_shape, quantise_mx
 from cannery.catalog.quantisation.scaling import quantised_row
@@ -102,7 +102,7 @@ class _Prologue:
     def write_caches(self) -> None:
         program, mode, slots = self._program, self._attrs["cache_mode"], self._views["cache_index"]
         if mode in PAGED_MODES:
-            check_places(program, "cache_index", slots, math.prod(self._views["kv_cache"].shape[:2]))
+            program.check_indices("cache_index", slots, math.prod(self._views["kv_cache"].shape[:2]), least=PADDING)
         full, latent = self._projected(self._tokens, "dkv_kr"), self._views["weight_uk"].shape[2]
         for name, exact in (
             ("kv", self._normalised(full[:, :latent], "ckv", "kc_scale")),
@@ -113,7 +113,7 @@ class _Prologue:
             if mode in PAGED_MODES:
                 write_cache(program, rows, slots, cache, mode)
             else:
-                program.copy(rows, cache.reshape(rows.shape))
+                program.copy(rows.reshape(cache.shape), cache)
 
 
 def _in_steps_of_the_scores(rope: Value, cache_scale: Value, query_scale: Value) -> Value:
@@ -137,10 +137,17 @@ def _register(name: str, signature: str, dtypes: list[Choices], attrs: Mapping[s
         prologue.write_caches()
         prologue.write_query()
 
-    sample = functools.partial(mla_calls.sample, inputs)
-    operator(name, signature, dtypes, attrs, summary=summary, shape=shapes, sample=sample, make_valid=distinct_slots)(
-        kernel
-    )
+    operator(
+        name,
+        signature,
+        dtypes,
+        attrs,
+        summary=summary,
+        shape=shapes,
+        sample=functools.partial(mla_calls.sample, inputs),
+        make_valid=distinct_slots,
+        cache_inputs=["kv_cache", "kr_cache"],
+    )(kernel)
 
 
 _OUTPUTS = "query: Q, query_rope: bfloat16, kv_cache: C, kr_cache: R, dequant_scale_q_nope: float32"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cannery.catalog.indexed.slices import PADDING
+from cannery.catalog.indexed.slices import PADDING, write_slices
 from cannery.kernels.program import Program
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array, DType
@@ -50,12 +50,12 @@ class Pages(NamedTuple):
 
     def write(self, program: Program, rows: View, slots: View, cache: View) -> None:
         """Send each row to its slot, in order, and skip padding. The slots must have been checked."""
-        places = slots = program.reshape(slots, (slots.size,))
-        if self.chunks != 1:
-            places = program.temporary((slots.size, self.chunks), DType.int64)
-            program.raw_numpy(self._place_chunks, [slots], [places])
-        pieces = program.reshape(rows, (places.size, self.chunk))
-        program.scatter(places, pieces, cache.reshape((self.slots * self.chunks, self.chunk)))
+        if self.chunks == 1:
+            write_slices(program, slots, rows, cache, (self.blocks, self.block_size))
+            return
+        places = program.temporary((slots.size, self.chunks), DType.int64)
+        program.raw_numpy(self._place_chunks, [program.reshape(slots, (slots.size,))], [places])
+        write_slices(program, places, rows, cache, (self.blocks, self.chunks, self.block_size))
 
     def _place_chunks(self, slots: Array, places: Array) -> None:
         block, offset = np.divmod(slots[:, None].astype(np.int64), self.block_size)
@@ -77,6 +77,8 @@ def check_holds_rows(cache_port: str, cache: TensorSpec, port: str, rows: Tensor
             f"{cache_port} has shape {cache.shape}, but in the cache_mode {cache_mode} it must be {layout}, "
             f"where {port} is [tokens, *row]: {rows.shape}"
         )
+    if is_nz and not holds(cache.shape[-1] * cache.dtype.bits <= 8 * CHUNK_BYTES):
+        raise ShapeError(f"{cache_port} has shape {cache.shape}, but a chunk of PA_NZ has at most {CHUNK_BYTES} bytes")
 
 
 def check_same_slots(key_cache: TensorSpec, value_cache: TensorSpec, cache_mode: str) -> None:

@@ -7,13 +7,13 @@ import numpy as np
 
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Sample, Sampler
-from cannery.catalog.caches.cache_pairs import CACHED, check_caches, dtypes_of_pair, sampled_pair
+from cannery.catalog.caches.cache_pairs import CACHED, check_caches, sampled_pair
 from cannery.catalog.caches.pages import Pages
 from cannery.catalog.indexed.valid_indices import bring_into_range
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
 from cannery.kernels.views import View
-from cannery.model.dtypes import Array, DType
+from cannery.model.dtypes import HALVES, INDEX, Array, DType
 from cannery.model.errors import DataError
 from cannery.model.shapes import UNKNOWN, common_size
 from cannery.model.tensor_spec import TensorSpec
@@ -81,7 +81,7 @@ def _slots_read(pages: Pages, tables: Array, lengths: Array, starts: Array) -> t
     "GatherPaKvCache",
     "key_cache: K[*kc], value_cache: V[*vc], block_tables: I[batch, reach], seq_lens: I[lengths], key: K[tokens, *k],"
     " value: V[tokens, *v], seq_offset?: I[batch] -> key: K[tokens, *k], value: V[tokens, *v]",
-    dtypes_of_pair(CACHED, DType.float8_e4m3fn),
+    [*({"K": each, "V": each, "I": INDEX} for each in CACHED), {"K": DType.float8_e4m3fn, "V": HALVES, "I": INDEX}],
     check=_check_gather,
     sample=_sample_gather,
     make_valid=_valid_sequences,

@@ -5,9 +5,9 @@ from typing import Literal
 
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Sample, Sampler
-from cannery.catalog.caches.cache_pairs import CACHED, check_caches, dtypes_of_pair, sampled_pages, sampled_pair
+from cannery.catalog.caches.cache_pairs import CACHED, check_caches, sampled_pages, sampled_pair
 from cannery.catalog.caches.pages import Pages, check_holds_rows
-from cannery.catalog.indexed.slices import check_places
+from cannery.catalog.indexed.slices import PADDING
 from cannery.catalog.indexed.valid_indices import make_distinct
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
@@ -16,7 +16,7 @@ from cannery.model.dtypes import INDEX, Array, DType
 from cannery.model.errors import AttrError, ShapeError
 from cannery.model.tensor_spec import TensorSpec
 
-_FLOAT4S = (DType.float4_e2m1, DType.float4_e1m2)
+_WRITTEN = (*CACHED, DType.float4_e2m1, DType.float4_e1m2)
 _COMPRESSION = ("compress_lens", "compress_seq_offset", "seq_lens")
 _UNSERVED_PORTS = ", ".join(f"{port}?: I" for port in _COMPRESSION)
 
@@ -43,11 +43,12 @@ def _check_scatter(key: TensorSpec, key_cache: TensorSpec, slots: TensorSpec, *c
 @operator(
     "ScatterPaCache",
     f"key: K[tokens, *row], key_cache: K[*c], slot_mapping: I[tokens], {_UNSERVED_PORTS} -> key_cache: K[*c]",
-    {"I": INDEX, "K": (*CACHED, *_FLOAT4S)},
+    {"I": INDEX, "K": _WRITTEN},
     check=_check_scatter,
     sample=_sample_scatter,
     make_valid=_distinct_slots,
     stays_in_range=True,
+    cache_inputs=["key_cache"],
 )
 def scatter_pa_cache(
     program: Program, key: View, key_cache: View, slot_mapping: View, *_: None, cache_mode: Literal["Norm"] = "Norm"
@@ -57,7 +58,7 @@ def scatter_pa_cache(
     Of equal slots the last wins, and a slot of -1 is skipped. The three inputs that compress heads are refused.
     """
     pages = Pages.of(key_cache.shape)
-    check_places(program, "slot_mapping", slot_mapping, pages.slots)
+    program.check_indices("slot_mapping", slot_mapping, pages.slots, least=PADDING)
     pages.write(program, key, slot_mapping, key_cache)
 
 
@@ -80,11 +81,12 @@ def _sample_scatter_both(sampler: Sampler) -> Sample:
     "ScatterPaKvCache",
     "key: K[tokens, *k], key_cache: K[*kc], slot_mapping: I[tokens], value: V[tokens, *v], value_cache: V[*vc],"
     f" {_UNSERVED_PORTS} -> key_cache: K[*kc], value_cache: V[*vc]",
-    dtypes_of_pair((*CACHED, *_FLOAT4S), DType.int8),
+    {"K": _WRITTEN, "V": _WRITTEN, "I": INDEX},
     check=_check_scatter_both,
     sample=_sample_scatter_both,
     make_valid=_distinct_slots,
     stays_in_range=True,
+    cache_inputs=["key_cache", "value_cache"],
 )
 def scatter_pa_kv_cache(
     program: Program,
@@ -105,6 +107,6 @@ def scatter_pa_kv_cache(
     Of equal slots the last wins, and a slot of -1 is skipped. The three inputs that compress heads are refused.
     """
     key_pages, value_pages = (Pages.of(each.shape, is_nz=cache_mode == "PA_NZ") for each in (key_cache, value_cache))
-    check_places(program, "slot_mapping", slot_mapping, key_pages.slots)
+    program.check_indices("slot_mapping", slot_mapping, key_pages.slots, least=PADDING)
     key_pages.write(program, key, slot_mapping, key_cache)
     value_pages.write(program, value, slot_mapping, value_cache)

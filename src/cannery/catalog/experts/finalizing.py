@@ -5,7 +5,7 @@ from typing import Literal
 
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Sample, Sampler
-from cannery.catalog.experts.rows import DROPPED, check_within, sum_rows
+from cannery.catalog.experts.rows import DROPPED, sum_rows
 from cannery.catalog.experts.sizes import matrix_shape, sample_sizes, shuffle_into, token_count
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
@@ -92,11 +92,11 @@ def moe_finalize_routing_v2(
     """
     (tokens, width), count = y.shape, math.prod(expanded_x.shape[:-1])
     slots = expanded_row_idx.size // max(tokens, 1)
-    check_within(program, "expanded_row_idx", expanded_row_idx, DROPPED, count)
+    program.check_indices("expanded_row_idx", expanded_row_idx, count, least=DROPPED)
     if drop_pad_mode in MODES_BY_COLUMN:
         expanded_row_idx = expanded_row_idx.reshape((slots, tokens)).transpose([1, 0])
     biases = None if bias is None or expert_idx is None else (bias, expert_idx)
     if biases:
-        check_within(program, "expert_idx", biases[1], 0, biases[0].shape[0])
+        program.check_indices("expert_idx", biases[1], biases[0].shape[0])
     rows, addends = program.reshape(expanded_x, (count, width)), [each for each in (x1, x2) if each is not None]
     sum_rows(program, rows, expanded_row_idx, scales, y, bias=biases, addends=addends)

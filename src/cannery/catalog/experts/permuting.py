@@ -7,7 +7,7 @@ import numpy as np
 
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Sample, Sampled, Sampler
-from cannery.catalog.experts.rows import DROPPED, check_within, spread_rows, sum_rows
+from cannery.catalog.experts.rows import DROPPED, spread_rows, sum_rows
 from cannery.catalog.experts.sizes import (
     at_most,
     check_from,
@@ -70,7 +70,7 @@ def moe_token_permute(
 
 def _check_places(program: Program, sorted_indices: View, rows: View) -> None:
     # vllm-ascend passes abs(-1) for a pair that it has dropped, even if there is only one pair.
-    check_within(program, "sorted_indices", sorted_indices, DROPPED, max(rows.shape[0], sorted_indices.size, 2))
+    program.check_indices("sorted_indices", sorted_indices, max(rows.shape[0], sorted_indices.size, 2), least=DROPPED)
 
 
 def _unpermuted_shape(permuted_tokens: TensorSpec, sorted_indices: TensorSpec, probs: TensorSpec | None) -> Shape:

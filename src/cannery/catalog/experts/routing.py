@@ -15,7 +15,7 @@ from cannery.catalog.experts.routing_sizes import (
     sample_capacity,
     sample_scales,
 )
-from cannery.catalog.experts.rows import check_within, spread_rows
+from cannery.catalog.experts.rows import spread_rows
 from cannery.catalog.experts.sizes import check_from, matrix_shape, sample_sizes, shuffle_into, times
 from cannery.kernels.program import Program
 from cannery.kernels.views import View
@@ -71,7 +71,7 @@ def moe_init_routing(
 
     The pair numbered n takes the token n % t to the row expanded_row_idx[n]. Only active_num * k rows are kept.
     """
-    check_within(program, "row_idx", row_idx, 0, row_idx.size)
+    program.check_indices("row_idx", row_idx, row_idx.size)
     program.stable_order(expert_idx, order := program.temporary((row_idx.size,), DType.int32), expanded_row_idx)
     program.raw_numpy(_renumber, [row_idx, expert_idx, order], [expanded_row_idx, expanded_expert_idx])
     spread_rows(program, x, expanded_row_idx.reshape(row_idx.shape[::-1]).transpose([1, 0]), expanded_x)
@@ -119,9 +119,9 @@ def _route(
 ) -> None:
     expanded_x, places, counts, counts_before_capacity, expanded_scale = outputs
     experts, is_padded = attrs["expert_num"], attrs["drop_pad_mode"]
-    is_smoothed_by_expert = inputs[1] is not None and inputs[1].shape[0] > 1
+    is_smoothed_by_expert = attrs.get("quant_mode") == DYNAMIC and inputs[1] is not None and inputs[1].shape[0] > 1
     if is_padded or counts is not None or is_smoothed_by_expert:
-        check_within(program, "expert_idx", expert_idx, 0, experts)
+        program.check_indices("expert_idx", expert_idx, experts)
     if is_padded:
         counts = counts_before_capacity or program.temporary((experts,), DType.int32)
         capacity = attrs["expert_capacity"]

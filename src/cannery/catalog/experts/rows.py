@@ -8,24 +8,13 @@ from cannery.kernels.primitives import multiply_add
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value, constant, minimum, where
 from cannery.kernels.views import View
-from cannery.model.dtypes import Array, DType
-from cannery.model.errors import DataError
+from cannery.model.dtypes import DType
 from cannery.model.shapes import cdiv
 
 DROPPED = -1
 _AHEAD_BYTES, _PREFETCHED_FROM = 1536, 2 << 20
 
 _Matrix = tuple[Buffer, Value]  # its memory, and the stride between its rows
-
-
-def check_within(program: Program, name: str, indices: View, least: int, stop: int) -> None:
-    """Refuse a call unless all of `indices` are from `least` up and below `stop`."""
-
-    def refuse(elements: Array) -> None:
-        wrong = elements.min() if elements.min() < least else elements.max()
-        raise DataError(f"{name} holds {wrong}, but must hold only numbers from {least} to {stop - 1}")
-
-    program.check_range(indices, least, stop, refuse)
 
 
 def _matrix(program: Program, view: View) -> tuple[View, int]:

@@ -4,6 +4,8 @@ import functools
 import math
 from operator import add, or_
 
+import numpy as np
+
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Fixed, Sample, Sampler
 from cannery.catalog.indexed.valid_indices import bring_into_range, make_distinct
@@ -12,7 +14,7 @@ from cannery.kernels.randomness import Randomness
 from cannery.kernels.values import Value, where
 from cannery.kernels.views import View, contiguous_strides
 from cannery.model.dtypes import FLOATS, INDEX, INTEGERS, Array, DType
-from cannery.model.errors import AttrError, DataError, ShapeError
+from cannery.model.errors import AttrError, ShapeError
 from cannery.model.shapes import UNKNOWN, UNKNOWN_RANK, Shape, as_axis, common_shape
 from cannery.model.tensor_spec import TensorSpec, one_integer, unknown_sizes
 
@@ -98,14 +100,28 @@ def gather_v2(
     program.gather_along(x, lined_up, y.reshape((*before, count, *after)), along, from_end=negative_index_support)
 
 
-def check_places(program: Program, name: str, indices: View, size: int) -> None:
-    """Refuse an index that neither names one of `size` places nor is padding."""
+def write_slices(program: Program, places: View, rows: View, target: View, sizes: Shape) -> None:
+    """Send each row to its place, in order, and skip padding. The places must have been checked.
 
-    def refuse(array: Array) -> None:
-        wrong = array.max() if array.max() >= size else array.min()
-        raise DataError(f"{name} holds {wrong}, but must hold numbers from 0 up and below {size}, or -1 for padding")
+    They count through `target`, taken as [*sizes, *slice]. It may have any strides, as a cache in padded pages has.
+    """
+    if not (rows.size and target.size):
+        return
+    places, width = program.reshape(places, (places.size,)), rows.size // places.size
+    sliced = target if target.shape[: len(sizes)] == sizes else target.try_reshape((*sizes, width))
+    if target.is_contiguous or sliced is None or not program.is_on_cpu:
+        dense = program.contiguous(target)
+        program.scatter(places, program.reshape(rows, (places.size, width)), dense.reshape((math.prod(sizes), width)))
+        if dense is not target:
+            program.copy(dense, target)
+        return
 
-    program.check_range(indices, PADDING, size, refuse)
+    def write(places: Array, rows: Array, target: Array) -> None:
+        is_kept = places != PADDING
+        target[np.unravel_index(places[is_kept], sizes)] = rows[is_kept]
+
+    rows = program.reshape(rows, (places.size, *sliced.shape[len(sizes) :]))
+    program.raw_numpy(write, [places, rows.bits()], [sliced.bits()])
 
 
 def _updated_shape(var: TensorSpec, indices: TensorSpec, updates: TensorSpec) -> Shape:
@@ -151,6 +167,7 @@ def _flat_place(*values: Value) -> Value:
     sample=_sample_update,
     make_valid=_distinct_slices,
     stays_in_range=True,
+    cache_inputs=["var"],
 )
 def scatter_nd_update(program: Program, var: View, indices: View, updates: View, *, use_locking: bool = False) -> None:
     """var[indices[p]] = updates[p], in place. The last axis of indices holds coordinates along var's first axes.
@@ -159,13 +176,12 @@ def scatter_nd_update(program: Program, var: View, indices: View, updates: View,
     out of range is an error, and var is then unchanged. use_locking has no effect.
     """
     count, depth = math.prod(indices.shape[:-1]), indices.shape[-1]
-    sizes, width = var.shape[:depth], math.prod(var.shape[depth:])
-    table = program.reshape(indices, (count, depth))
+    sizes, table = var.shape[:depth], program.reshape(indices, (count, depth))
     columns = [table[:, axis] for axis in range(depth)]
     for axis, column in enumerate(columns):
-        check_places(program, f"indices[..., {axis}]", column, sizes[axis])
+        program.check_indices(f"indices[..., {axis}]", column, sizes[axis], least=PADDING)
     places = columns[0]
     if depth > 1:
         strides = [program.constant(stride, DType.int64) for stride in contiguous_strides(sizes)]
         program.map(_flat_place, [*columns, *strides], [places := program.temporary((count,), DType.int64)])
-    program.scatter(places, program.reshape(updates, (count, width)), var.reshape((math.prod(sizes), width)))
+    write_slices(program, places, updates, var, sizes)

@@ -57,15 +57,11 @@ def _check_sorted(program: Program, sorted_value: View, sorted_indices: View) ->
     def refuse_fall(falls: Array) -> None:
         raise DataError(f"row {falls.argmax()} of sorted_value falls, but each must be in ascending order")
 
-    def refuse_index(indices: Array) -> None:
-        wrong = indices.min() if indices.min() < 0 else indices.max()
-        raise DataError(f"sorted_indices holds {wrong}, but an index must be from 0 to {size - 1}")
-
     if size > 1:
         neighbours, falls = [sorted_value[:, :-1], sorted_value[:, 1:]], program.temporary((rows,), DType.int32)
         program.reduce(lambda left, right: max_of((right < left).astype(DType.int32)), neighbours, [falls], [1])
         program.check_range(falls, None, 1, refuse_fall)
-    program.check_range(sorted_indices, 0, size, refuse_index)
+    program.check_indices("sorted_indices", sorted_indices, size)
 
 
 @operator(

@@ -8,6 +8,7 @@ import numpy as np
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Fixed, Sample, Sampled, Sampler
 from cannery.catalog.indexed.repeats import check_counts
+from cannery.catalog.indexed.slices import write_slices
 from cannery.catalog.indexed.valid_indices import make_add_up, make_distinct
 from cannery.kernels.llvm.builder import Buffer, Builder
 from cannery.kernels.primitives import exp, multiply_add
@@ -199,6 +200,7 @@ def _valid_steps(random: Randomness, *arrays: Array) -> None:
     check=_check_heads,
     sample=_sample_recurrent,
     make_valid=_valid_steps,
+    cache_inputs=["state"],
 )
 def recurrent_gated_delta_rule(program: Program, *views: View, scale_value: float = 1.0) -> None:
     """ChunkGatedDeltaRule for decoding: the state after each token is stored at its slot in ssm_state_indices.
@@ -208,11 +210,7 @@ def recurrent_gated_delta_rule(program: Program, *views: View, scale_value: floa
     """
     query, key, value, beta, state, lengths, slots, g, gk, accepted, out = views
     edges, (room, *each) = _edges(program, lengths, slots.size), state.shape
-
-    def refuse(array: Array) -> None:
-        raise DataError(f"ssm_state_indices holds {array.min()} to {array.max()}, but state has {room} slots")
-
-    program.check_range(slots, 0, room, refuse)
+    program.check_indices("ssm_state_indices", slots, room)
     if not slots.size:
         return
     accepted = program.constant(1, DType.int32).broadcast_to(lengths.shape) if accepted is None else accepted
@@ -220,4 +218,4 @@ def recurrent_gated_delta_rule(program: Program, *views: View, scale_value: floa
     program.gather(state, firsts, initial := program.temporary((lengths.size, *each), state.dtype))
     after = _run(program, _Tokens(query, key, value, beta, g, gk), edges, initial, out, scale_value, keeps_each=True)
     program.copy(after, rounded := program.temporary(after.shape, state.dtype))
-    program.scatter(slots, rounded, state)
+    write_slices(program, slots, rounded, state, (room,))

@@ -12,9 +12,7 @@ from cannery.model.errors import DataError, DefinitionError
 from cannery.model.shapes import as_axis, with_size
 
 
-def _check_indices(program: Loops, indices: View, size: int, name: str, from_end: bool) -> None:
-    least = -size if from_end else 0
-
+def check_indices(program: Loops, name: str, indices: View, least: int, size: int) -> None:
     def refuse(array: Array) -> None:
         wrong = array.max() if array.max() >= size else array.min()
         allowed = f"an index must be from {least} to {size - 1}" if size else "the axis is empty"
@@ -42,7 +40,7 @@ def gather_along(
     if source.dtype is not target.dtype or len(source.shape) != len(target.shape):
         raise DefinitionError("the source and the target of a gather must have one dtype and one rank")
     axis = as_axis("the axis of a gather", axis, len(source.shape))
-    _check_indices(program, indices, source.shape[axis], name, from_end)
+    check_indices(program, name, indices, -source.shape[axis] * from_end, source.shape[axis])
     source = source.broadcast_to(with_size(target.shape, axis, source.shape[axis]))
     indices = indices.broadcast_to(target.shape)
     if target.size and source.size:
@@ -60,7 +58,7 @@ def scatter_along(
     if combine not in (None, *(["add"] if target.dtype in COMPLEX else FOLDS.values())):
         raise DefinitionError(f"a scatter cannot combine {target.dtype} with {combine!r}")
     axis = as_axis("the axis of a scatter", axis, len(target.shape))
-    _check_indices(program, indices, target.shape[axis], name, from_end)
+    check_indices(program, name, indices, -target.shape[axis] * from_end, target.shape[axis])
     indices = indices.broadcast_to((1,) * (len(target.shape) - len(indices.shape)) + indices.shape)
     count = indices.shape[axis] if source.shape[axis] == 1 else source.shape[axis]
     source, indices = (view.broadcast_to(with_size(target.shape, axis, count)) for view in (source, indices))
