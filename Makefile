@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-quick test-gpu lint benchmark benchmark-gpu generate
+.PHONY: demo test test-all test-quick test-gpu lint benchmark benchmark-gpu generate
 
 demo: .venv/has-cannery
 	$(BIN)/cannery golden examples/cases.csv -o data/
@@ -25,12 +25,16 @@ test: .venv/has-dev
 	$(PYTEST)
 	$(PYTEST) tests/npu
 
+# Every column, shape and seed of every operator, of which `make test` takes a few.
+test-all:
+	CANNERY_TESTS=all $(MAKE) test
+
 test-quick: .venv/has-dev
 	$(PYTEST) $(QUICK)
 
 # On the GPU if there is one; otherwise in Triton's interpreter and compiler. `make test` runs a part of this.
 test-gpu: .venv/has-dev
-	CANNERY_TEST_GPU=all $(BIN)/pytest tests/gpu
+	CANNERY_TESTS=all $(BIN)/pytest tests/gpu
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -11,19 +11,20 @@ from cannery.runtime.structure import flatten, map_ports
 from tests.catalog.records import COMPUTING, RECORDS
 from tests.catalog.test_values import ask, assert_agrees, is_exact, keywords_for, with_magnitudes
 from tests.support import is_complex, limits_of, narrowed, widened
+from tests.tiers import THOROUGH, some
 
 SHAPES = [(2, 40), (9, 3)]  # few, since each takes kernels of its own
-SEEDS = 40
+SEEDS = 40 if THOROUGH else 12
 HAS_LONG_DOUBLE = np.finfo(np.longdouble).maxexp > 1024
 
 
 def float_columns(name):
-    """One for each float or complex dtype that a first such input has."""
+    """By dtype, one for each float or complex dtype that a first such input has."""
     found = {}
     for column in cannery.operators()[name].columns():
         dtypes = [dtype for dtype, _ in column.inputs.values() if dtype in (*FLOATS, *COMPLEX)]
         found.setdefault(next(iter(dtypes), None), column)
-    return [column for dtype, column in found.items() if dtype is not None]
+    return {dtype: column for dtype, column in found.items() if dtype is not None}
 
 
 ROUNDING = [name for name in COMPUTING if RECORDS[name].ulps and float_columns(name)]
@@ -80,7 +81,10 @@ def check(name, column, call, seed, widen):
 
 @pytest.mark.parametrize("name", ROUNDING)
 def test_results_that_fit_are_right(name):
-    for number, column in enumerate(float_columns(name)):
+    columns = [*enumerate(float_columns(name).items())]
+    # Halves are computed in float32, so the ends of float16 say least.
+    telling = [(number, (dtype, column)) for number, (dtype, column) in columns if THOROUGH or dtype != "float16"]
+    for number, (_, column) in some(telling or columns, 1, name):
         is_double = any(dtype in ("float64", "complex128") for dtype, _ in column.inputs.values())
         call = sample_call(cannery.operators()[name], column, SHAPES[number % 2], number)
         for seed in range(SEEDS if HAS_LONG_DOUBLE or not is_double else 0):

@@ -8,6 +8,7 @@ from cannery import CanneryError, TensorSpec
 from cannery.cases.generating.samples import sample_call
 from cannery.runtime.structure import flatten, map_ports
 from tests.catalog.records import COMPUTING, RECORDS
+from tests.tiers import THOROUGH
 
 OPERATORS = cannery.operators()
 
@@ -64,6 +65,8 @@ def spoilt(random, value):
 def test_a_spoilt_call_is_refused_or_gives_what_was_inferred(name):
     operator, random, compared = OPERATORS[name], np.random.default_rng(0), 0
     for seed in range(40):
+        if seed >= 8 and compared >= 2 and not THOROUGH:
+            break
         inputs, attrs, formats, _ = sample_call(operator, operator.columns()[0], (2, 3, 4, 2)[seed % 4 :], seed)
         attrs = {attr: spec.default for attr, spec in operator.definition.attrs.items() if spec.optional} | attrs
         places = [(given, key) for given in (inputs, attrs) for key in given if given[key] is not None]

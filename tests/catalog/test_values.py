@@ -16,6 +16,7 @@ from cannery.runtime.structure import flatten, map_ports, members
 from tests import narrow
 from tests.catalog.records import COMPUTING, RECORDS
 from tests.support import is_complex, limits_of, narrowed, scrambled, widened
+from tests.tiers import covering_columns, some
 
 SMALL = [(37,), (5, 3), (), (2, 1, 70), (0, 4), (3, 16, 5), (2, 3, 4, 9), (1,), (4, 0), (9, 2, 1, 2, 3)]
 # These cross the boundaries of vectors, tiles, blocks of a sum, and threads.
@@ -177,8 +178,8 @@ def test_a_plain_call(name):
 
 
 @pytest.mark.parametrize("name", COMPUTING)
-def test_every_column(name):
-    for n, column in enumerate(cannery.operators()[name].columns()):
+def test_columns(name):
+    for n, column in covering_columns(name):
         for precision in ("fast", "reference"):
             check(name, column, SMALL[n % 2 * 3], n, precision)
 
@@ -186,20 +187,22 @@ def test_every_column(name):
 @pytest.mark.parametrize("name", COMPUTING)
 def test_small_and_empty_shapes(name):
     """Each with special values and without. Only one of the two may have strides, which take kernels of their own."""
+    empty, others = ([n for n, shape in enumerate(SMALL) if (0 in shape) is is_empty] for is_empty in (True, False))
     column = main_columns(name)[0]
-    for n, shape in enumerate(SMALL):
-        check(name, column, shape, 100 + n)
-        check(name, column, shape, 3 * (101 + n), "reference" if n % 3 == 1 else "fast")
+    for n in some(empty, 1, name) + some(others, 2, name):
+        check(name, column, SMALL[n], 100 + n)
+        check(name, column, SMALL[n], 3 * (101 + n), "reference" if n % 3 == 1 else "fast")
 
 
 @pytest.mark.parametrize("name", [name for name in COMPUTING if RECORDS[name].ulps])
 def test_goldens_are_the_exact_result_rounded_once(name):
     columns = cannery.operators()[name].columns()
     cases = [(column, SMALL[n % 2 * 3], 300 + n, "exact") for n, column in enumerate(columns[:8])]
-    checking(name, [*cases, (columns[0], LARGE[3], 310, "exact"), (columns[0], SMALL[4], 311, "exact")])
+    cases = some([*cases, (columns[0], LARGE[3], 310, "exact")], 1, name)
+    checking(name, [*cases, (columns[0], SMALL[4], 311, "exact")])
 
 
 @pytest.mark.parametrize("name", COMPUTING)
 def test_large_shapes(name):
     columns = main_columns(name)
-    checking(name, [(columns[n % len(columns)], shape, 200 + n) for n, shape in enumerate(LARGE)])
+    checking(name, some([(columns[n % len(columns)], shape, 200 + n) for n, shape in enumerate(LARGE)], 1, name))

@@ -1,6 +1,5 @@
 """Runs NumPy inputs through the GPU path."""
 
-import os
 import re
 from contextlib import contextmanager
 
@@ -13,7 +12,6 @@ from cannery.model.dtypes import as_dtype
 from cannery.runtime.structure import map_ports
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-THOROUGH = os.environ.get("CANNERY_TEST_GPU") == "all"  # as `make test-gpu` sets it
 
 
 @contextmanager

@@ -8,8 +8,8 @@ import sys
 import pytest
 import torch
 
-from tests.gpu.running import THOROUGH
 from tests.support import ROOT
+from tests.tiers import THOROUGH
 
 pytestmark = [
     pytest.mark.skipif(torch.cuda.is_available(), reason="the GPU itself is tested"),

@@ -9,7 +9,8 @@ import cannery
 from tests.catalog.records import COMPUTING
 from tests.catalog.test_values import LARGE, SMALL, checking, main_columns
 from tests.catalog.test_vectors import CASES
-from tests.gpu.running import DEVICE, THOROUGH, noting_refusal, reaches_the_gpu, run_on_device, to_device
+from tests.gpu.running import DEVICE, noting_refusal, reaches_the_gpu, run_on_device, to_device
+from tests.tiers import THOROUGH
 
 NAMES = [name for name in COMPUTING if reaches_the_gpu(name)]
 WITHOUT_VECTORS = sorted({*NAMES} - {case["op"] for case in CASES})
