@@ -29,6 +29,10 @@ def promoted(array):
     return widened(array).astype(PROMOTED[name]) if name in PROMOTED else array
 
 
+def promoted_output(array):
+    return array if as_dtype(array.dtype) == "float8_e8m0" else promoted(array)
+
+
 def by_port(ports, pick):
     return tuple(
         tuple(map(pick, held)) if isinstance(held, list) else None if held is None else pick(held) for held in ports
@@ -64,7 +68,8 @@ def test_every_operator_takes_widened_inputs(operator, monkeypatch):
             formats=call.formats,
             reference=True,
         )
-        inputs, outputs = map_ports(lambda _, a: promoted(a), call.inputs), map_ports(lambda _, a: promoted(a), narrow)
+        inputs = map_ports(lambda _, array: promoted(array), call.inputs)
+        outputs = map_ports(lambda _, array: promoted_output(array), narrow)
         if all(promoted(array) is array for array in flatten(call.inputs)):
             continue
         tags = {port: as_tag(call.formats.get(port, "ND")) for port in (*inputs, *operator.definition.outputs)}
@@ -84,7 +89,7 @@ def test_every_operator_takes_widened_inputs(operator, monkeypatch):
         )
         for result, expected in zip([each for each in results if each is not None], flatten(narrow), strict=True):
             result = result.view(as_dtype(result.dtype).numpy)  # TTK holds float4 in a type of en_dtypes
-            assert (result.dtype, result.shape) == (promoted(expected).dtype, expected.shape)
+            assert (result.dtype, result.shape) == (promoted_output(expected).dtype, expected.shape)
             np.testing.assert_allclose(widened(result), widened(expected), rtol=0.02, atol=0.02)
 
 

@@ -1,8 +1,9 @@
 """Calls whose tensors TTK has widened, under golden_mode="Promote". No column of the operator need have such dtypes."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from cannery.cases.plugins.promotion import WIDER, WIDER_OUTPUT
 from cannery.cases.plugins.ttk_call import TtkCall
 from cannery.kernels.numpy_evaluator import convert
 from cannery.model.columns import Column
-from cannery.model.dtypes import FLOATS_8, Array, DType, as_dtype
+from cannery.model.dtypes import CODED, FLOATS_8, Array, DType, as_dtype
 from cannery.model.errors import CanneryError
 from cannery.model.registry import Operator
 from cannery.model.tensor_spec import TensorSpec
@@ -31,46 +32,76 @@ class _Widened(Operator):
         return self.wide_columns
 
 
-def readings(call: TtkCall) -> list[tuple[Operator, ByPort[Array]]]:
-    """The operator and the inputs that give the outputs which TTK asks for.
+class Reading(NamedTuple):
+    """A call to run, and the dtypes to which its outputs are then widened."""
+
+    operator: Operator
+    arrays: ByPort[Array]
+    output_dtypes: _DTypes
+
+
+class _Origin(NamedTuple):
+    """What the row may have been before TTK widened it."""
+
+    inputs: _DTypes
+    outputs: ByPort[TensorSpec]
+
+    def widened(self, but: Collection[DType] = ()) -> ByPort[TensorSpec]:
+        wider = {old: new for old, new in WIDER_OUTPUT.items() if old not in but}
+        return map_ports(lambda _, each: replace(each, dtype=wider.get(each.dtype, each.dtype)), self.outputs)
+
+    @property
+    def is_quantised(self) -> bool:
+        """Its dtypes then set its scales, its modes and the roundings on the way."""
+        outputs = _dtypes_of(self.outputs).values()
+        return DType.int8 in outputs or any(dtype in CODED for dtype in (*self.inputs.values(), *outputs))
+
+
+def readings(call: TtkCall) -> list[Reading]:
+    """The call that gives the outputs which TTK asks for.
 
     There are several if the result depends on the row's dtypes, and the widened data does not tell them.
     """
-    as_given, given = (call.operator, call.arrays), _dtypes_of(call.specs)
+    operator, given = call.operator, _dtypes_of(call.specs)
+    as_given = Reading(operator, call.arrays, {})
     if call.keywords.get("golden_mode", "Promote") != "Promote":
         return [as_given]
     own = _results_for(call, given)
 
     def is_asked(results: ByPort[TensorSpec]) -> bool:
-        dtypes = _dtypes_of(results).items()
-        return all(
-            call.output_dtypes.get(name, dtype) is dtype or is_widened_later(call, name, dtype)
-            for name, dtype in dtypes
-        )
+        return all(call.output_dtypes.get(name, dtype) is dtype for name, dtype in _dtypes_of(results).items())
 
     own_fits = own is not None and is_asked(own)
-    origins = [*_origins(call, given)]
+    origins = _origins(call, given)
     if not origins or (own_fits and "golden_mode" not in call.keywords):
         return [as_given]
     # Several columns may widen to the same inputs and yet to other outputs, so output_dtypes chooses.
-    results = max((results for _, results in origins), key=is_asked)
+    results = max((origin.widened() for origin in origins), key=is_asked)
     if own_fits and not is_asked(results):
         return [as_given]
-    if call.operator.hooks.depends_on_dtype:
-        in_place = {name: dtype for name, dtype in given.items() if name in results}  # as wide as their results
-        fitting = _fitting(call, [narrow | in_place for narrow, each in origins if each == results])
+    origins = [origin for origin in origins if origin.widened() == results]
+
+    def matters(origin: _Origin) -> bool:
+        return operator.hooks.depends_on_dtype or origin.is_quantised
+
+    fitting = _fitting(call, origins) if any(map(matters, origins)) else []
+    if any(matters(origin) for origin, _ in fitting):
         # TTK leaves a float64 row as it is. Its data might fit 16 bits, being constant, but hardly just 32.
         is_plain = _narrowed(call, dict.fromkeys(given, DType.bfloat16)) is not None
         may_be_given = own_fits and is_plain and not any(dtype in WIDER for dtype in given.values())
-        if fitting:
-            found = [(_with_outputs(call.operator, narrow, results), arrays) for narrow, arrays in fitting]
-            return found + [as_given] * may_be_given
-    return [as_given if results == own else (_with_outputs(call.operator, given, results), call.arrays)]
+        found = [Reading(_as_the_row(operator, origin), arrays, _dtypes_of(results)) for origin, arrays in fitting]
+        return found + [as_given] * may_be_given
+    quantised = origins[0].widened(but=FLOATS_8)  # if the attributes choose such an output, it still sets the scale
+    computed = quantised if all(origin.widened(but=FLOATS_8) == quantised for origin in origins) else results
+    wide = operator if computed == own else _with_outputs(operator, given, computed)
+    return [Reading(wide, call.arrays, _dtypes_of(results))]
 
 
-def is_widened_later(call: TtkCall, output: str, dtype: DType) -> bool:
-    """Whether TTK asks for a quantised output in float32. Its own dtype sets its scale, so it is computed in that."""
-    return dtype in FLOATS_8 and call.output_dtypes.get(output) is DType.float32
+def _as_the_row(operator: Operator, origin: _Origin) -> Operator:
+    """For the row's own inputs. Only one that says that it `depends_on_dtype` can store wider results than those."""
+    if operator.hooks.depends_on_dtype and not operator.changed_inputs:
+        return _with_outputs(operator, origin.inputs, origin.widened(but=FLOATS_8))
+    return operator
 
 
 def _dtypes_of(specs: ByPort[TensorSpec]) -> _DTypes:
@@ -85,21 +116,21 @@ def _results_for(call: TtkCall, dtypes: _DTypes) -> ByPort[TensorSpec] | None:
     return None
 
 
-def _origins(call: TtkCall, given: _DTypes) -> Iterator[tuple[_DTypes, ByPort[TensorSpec]]]:
-    """The dtypes of each column whose inputs widen to these, and its widened outputs in their own shapes."""
+def _origins(call: TtkCall, given: _DTypes) -> list[_Origin]:
+    """One for each way in which a column's inputs widen to these."""
+    origins: list[_Origin] = []
     for column in call.operator.columns():
         narrow = {name: column.inputs[name][0] or dtype for name, dtype in given.items()}
         is_source = narrow != given and {name: WIDER.get(dtype, dtype) for name, dtype in narrow.items()} == given
-        if is_source and (results := _results_for(call, narrow)) is not None:
-            moved = () if call.operator.hooks.depends_on_dtype else narrow.values()
-            wider = {old: new for old, new in WIDER_OUTPUT.items() if old not in FLOATS_8 or old in moved}
-            yield narrow, map_ports(lambda _, each: replace(each, dtype=wider.get(each.dtype, each.dtype)), results)  # noqa: B023
+        if is_source and all(each.inputs != narrow for each in origins) and (results := _results_for(call, narrow)):
+            origins.append(_Origin(narrow, results))
+    return origins
 
 
-def _fitting(call: TtkCall, candidates: list[_DTypes]) -> list[tuple[_DTypes, ByPort[Array]]]:
-    """Those that may have been the row's, each with the inputs in it."""
-    fitting = [(dtypes, arrays) for dtypes in candidates if (arrays := _narrowed(call, dtypes))]
-    coarse = [(dtypes, arrays) for dtypes, arrays in fitting if DType.float16 not in dtypes.values()]
+def _fitting(call: TtkCall, origins: list[_Origin]) -> list[tuple[_Origin, ByPort[Array]]]:
+    """Those that the data fits, each with the inputs in its dtypes."""
+    fitting = [(origin, arrays) for origin in origins if (arrays := _narrowed(call, origin.inputs))]
+    coarse = [(origin, arrays) for origin, arrays in fitting if DType.float16 not in origin.inputs.values()]
     # Most bfloat16 data fits float16 too, but many fractions of float16 do not all fit bfloat16 by chance.
     fractions = (np.unique(x[x != np.trunc(x)]) for x in flatten(call.arrays) if x.dtype.kind == "f")
     return coarse if coarse and sum(map(len, fractions)) >= _TELLING_VALUES else fitting

@@ -147,6 +147,7 @@ def _register(name: str, signature: str, dtypes: list[Choices], attrs: Mapping[s
         sample=functools.partial(mla_calls.sample, inputs),
         make_valid=distinct_slots,
         cache_inputs=["kv_cache", "kr_cache"],
+        depends_on_dtype=True,
     )(kernel)
 
 
