@@ -10,7 +10,7 @@ from cannery.catalog.attention.sparsity import check_choice, refuse_given
 from cannery.kernels.program import Program
 from cannery.kernels.round_modes import round_whole
 from cannery.kernels.views import View
-from cannery.model.dtypes import HALVES, DType
+from cannery.model.dtypes import FLOATS, DType
 from cannery.model.errors import AttrError, ShapeError
 from cannery.model.shapes import Shape, squeezed
 
@@ -33,7 +33,7 @@ def with_scales(
     names = [f"{side}antiquant_{kind}" for side in ("", "key_", "value_") for kind in ("scale", "offset")]
     if attention.query.dtype not in QUANTISED_QUERIES:
         refuse_given("query is not quantised", dequant_scale_query=ports["dequant_scale_query"])
-    if attention.key.data.dtype in HALVES:
+    if attention.key.data.dtype in FLOATS:
         refuse_given("key and value are not quantised", **{port: ports[port] for port in names})
         return attention
     caches = []
