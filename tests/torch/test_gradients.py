@@ -14,6 +14,7 @@ from cannery.runtime.structure import flatten, map_ports
 from tests.catalog.records import COMPUTING, RECORDS
 from tests.catalog.test_values import ask, is_exact, main_columns
 from tests.support import widened
+from tests.tiers import some
 from tests.torch.sampled import OPERATORS, as_wide_array, has_blocked_matrix, is_inexact, tensors_in, torch_call
 
 # The hyper-connection's rules have tests of their own.
@@ -93,8 +94,12 @@ def test_a_rule_matches_finite_differences(name):
     cases = [(first, shape) for shape in SHAPES + SHAPES[1::-1]] + [
         (column, shape) for column in others for shape in SHAPES[:2]
     ]
+    chosen, compared = some(range(len(cases)), 3, name), 0
     with np.errstate(all="ignore"):
-        assert sum(check_gradients(name, column, shape, seed) for seed, (column, shape) in enumerate(cases)) > 5
+        for seed in sorted(range(len(cases)), key=lambda seed: seed not in chosen):
+            if seed in chosen or compared <= 5:  # an empty call, for one, compares nothing
+                compared += check_gradients(name, *cases[seed], seed)
+    assert compared > 5
 
 
 @pytest.mark.parametrize(
