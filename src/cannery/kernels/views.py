@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import math
+import sys
 from collections.abc import Iterable, Sequence
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,6 +14,11 @@ from cannery.model.dtypes import COMPLEX_PARTS, Array, DType, unsigned_like
 from cannery.model.errors import DefinitionError
 from cannery.model.shapes import Shape
 from cannery.model.tensor_spec import TensorSpec
+
+# All addresses as one buffer, in which NumPy places an array far more quickly than through its array interface.
+_FIRST_ADDRESS = 64
+_MEMORY = memoryview((ctypes.c_char * (sys.maxsize // 2)).from_address(_FIRST_ADDRESS))
+_READ_ONLY_MEMORY = _MEMORY.toreadonly()
 
 
 def contiguous_strides(shape: Shape) -> Shape:
@@ -136,15 +142,10 @@ class View(TensorSpec):
         """A NumPy array over this view's memory, valid while the program runs."""
         if self.size == 0:
             return np.empty(self.shape, self.dtype.numpy)
-        itemsize = self.dtype.itemsize
-        interface = {
-            "version": 3,
-            "data": (addresses[self.slot] + self.offset * itemsize, not writable),
-            "typestr": f"|V{itemsize}",
-            "shape": self.shape,
-            "strides": tuple(stride * itemsize for stride in self.strides),
-        }
-        return np.asarray(SimpleNamespace(__array_interface__=interface)).view(self.dtype.numpy)
+        dtype = self.dtype.numpy
+        start = addresses[self.slot] + self.offset * dtype.itemsize - _FIRST_ADDRESS
+        strides = [stride * dtype.itemsize for stride in self.strides]
+        return np.ndarray(self.shape, dtype, _MEMORY if writable else _READ_ONLY_MEMORY, start, strides)
 
 
 def merge_axes(views: Sequence[View]) -> list[tuple[int, Shape]]:
