@@ -2,8 +2,10 @@
 
 import os
 
+import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed import _functional_collectives, tensor
 
 from cannery.torch.deep_ep import Buffer
 
@@ -16,8 +18,8 @@ def own(*values):
     return torch.tensor(values, dtype=torch.float32, device="npu") + 10 * rank
 
 
-def check(tensor, *values):
-    assert (tensor.device, tensor.tolist()) == (torch.device("npu", rank), [*values]), tensor
+def check(result, *values):
+    assert (result.device, result.tolist()) == (torch.device("npu", rank), [*values]), result
 
 
 dist.all_reduce(total := own(1, 2), async_op=True).wait()
@@ -39,18 +41,41 @@ check(message, 7)
 dist.all_gather_object(names := [None, None], f"rank {rank}")
 assert names == ["rank 0", "rank 1"]
 dist.barrier()
-try:
+with pytest.raises(RuntimeError, match="device type cpu"):
     dist.all_reduce(torch.ones(1))
-    raise AssertionError("a tensor that was left on the CPU went through")
-except RuntimeError as error:
-    refusal = str(error)
-assert "device type cpu" in refusal
+with pytest.raises(RuntimeError, match="contiguous"):
+    dist.all_reduce(own(1, 2, 3)[::2])
+
+check(dist.all_reduce(own(1), async_op=True).get_future().wait()[0], 12)
+dist.all_gather_into_tensor(stacked := torch.empty(2, 2).npu(), own(1, 2))
+check(stacked, [1, 2], [11, 12])
+dist.all_gather(pieces := [own(0), own(0, 0)], own(1, 2)[: rank + 1])
+check(torch.cat(pieces), 1, 11, 12)
+dist.all_to_all(pieces := [own(0, 0)[: rank + 1] for _ in range(2)], [own(1), own(2, 3)])
+check(torch.cat(pieces), *([2, 3, 12, 13] if rank else [1, 11]))
+
+total, graph = own(1), torch.npu.NPUGraph()
+with torch.npu.graph(graph):
+    dist.all_reduce(total)
+    again = _functional_collectives.all_reduce(total, "sum", dist.group.WORLD) + 1
+total += 1
+graph.replay()
+check(torch.cat([total, again]), 14, 29)
+
+torch.manual_seed(0)
+mesh = tensor.init_device_mesh("npu", (2,))
+shards, copies = (tensor.rand(4, device_mesh=mesh, placements=[each]) for each in (tensor.Shard(0), tensor.Replicate()))
+assert len({*shards.full_tensor().tolist(), *copies.to_local().tolist()}) == 8
+dist.all_gather(pieces := [torch.empty(4).npu() for _ in range(2)], copies.to_local())
+assert pieces[0].equal(pieces[1])
 
 pair = dist.new_group([0, 1], backend="hccl")
 name = pair._get_backend(torch.device("npu")).get_hccl_comm_name(rank)
 check(torch.ops.cannery.hcom_all_reduce(own(1), reduction="sum", group=name), 12)
 
-layer = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1, bias=False).npu(), device_ids=[rank])
+layer = torch.nn.parallel.DistributedDataParallel(
+    torch.nn.Linear(1, 1, bias=False).npu(), device_ids=[rank], find_unused_parameters=True
+)
 layer(own(2)).sum().backward()
 check(layer.module.weight.grad[0], 7)
 

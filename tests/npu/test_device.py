@@ -5,18 +5,16 @@ import gc
 import io
 import pickle
 import threading
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import cannery
-
-
-def same(on_device, on_cpu):
-    assert on_device.device.type == "npu"
-    torch.testing.assert_close(on_device.cpu(), on_cpu, rtol=0, atol=0, equal_nan=True)
+from tests.npu.comparing import same
 
 
 @pytest.mark.parametrize(
@@ -217,57 +215,6 @@ def test_saving_and_loading_keeps_devices_and_sharing():
     same(pickle.loads(pickle.dumps(x)), torch.arange(6.0))
 
 
-def test_compile_with_dynamic_shapes_traces_once():
-    def compute(x, weight):
-        return cannery.ops.relu(x @ weight).softmax(-1) * torch.arange(x.shape[0], device="npu")[:, None]
-
-    compiled, weight = torch.compile(compute, dynamic=True, fullgraph=True), torch.randn(4, 5).npu().requires_grad_()
-    for rows in (3, 7):
-        x = torch.randn(rows, 4).npu()
-        with torch.compiler.set_stance("default" if rows == 3 else "fail_on_recompile"):
-            ours = compiled(x, weight)
-        theirs = compute(x, weight)
-        torch.testing.assert_close(ours, theirs)
-        torch.testing.assert_close(*(torch.autograd.grad(each[:, 0].sum(), weight) for each in (ours, theirs)))
-
-
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
-def test_a_captured_graph_replays_on_new_values(mode):
-    with mode():
-        x, steps, graph = torch.ones(3).npu(), torch.zeros(1).npu(), torch.npu.NPUGraph()
-        with torch.npu.graph(graph):
-            assert torch.npu.is_current_stream_capturing()
-            steps += 1
-            y = cannery.ops.relu(functional.linear(x, x[None]) + x[1:] * steps)
-        assert steps.item() == 0
-        x.copy_(torch.tensor([1.0, 2, -20]))
-        graph.replay()
-        graph.replay()
-        same(y, torch.tensor([409.0, 365]))
-
-
-def test_a_task_of_a_graph_can_be_replaced():
-    x, y, graph, stream = torch.ones(2).npu(), torch.zeros(2).npu(), torch.npu.NPUGraph(), torch.npu.Stream()
-    with torch.npu.graph(graph):
-        torch.npu.graph_task_group_begin(stream)
-        torch.mul(x, 2, out=y)
-        task = torch.npu.graph_task_group_end(stream)
-        z = y + 1
-    torch.npu.graph_task_update_begin(stream, task)
-    torch.mul(x, 5, out=y)
-    torch.npu.graph_task_update_end(stream)
-    graph.replay()
-    same(z, torch.full((2,), 6.0))
-
-
-@pytest.mark.parametrize("read", [torch.Tensor.item, torch.Tensor.cpu, torch.nonzero, lambda x: x[x > 0]])
-def test_a_graph_cannot_read_values_on_the_host(read):
-    x = torch.ones(1).npu()
-    with pytest.raises(RuntimeError, match="captured graph"), torch.npu.graph(torch.npu.NPUGraph()):
-        read(x)
-    assert not torch.npu.is_current_stream_capturing()
-
-
 def test_streams_and_events():
     stream, (start, end) = torch.npu.Stream("npu:1"), (torch.npu.Event(enable_timing=True) for _ in range(2))
     start.record()
@@ -290,3 +237,68 @@ def test_the_gradient_of_repeat_interleave_is_rounded_once():
     x = torch.ones(2, dtype=torch.bfloat16, device="npu", requires_grad=True)
     x.repeat_interleave(torch.tensor([512, 3], device="npu")).sum().backward()
     assert x.grad.tolist() == [512, 3]
+
+
+@pytest.mark.parametrize("is_reentrant", [True, False])
+def test_a_checkpoint_draws_the_same_dropout_again(is_reentrant):
+    x = torch.ones(64, device="npu:1", requires_grad=True)
+    y = checkpoint(lambda x: functional.dropout(x) * x, x, use_reentrant=is_reentrant)
+    y.sum().backward()
+    assert x.grad.equal(2 * y)
+
+
+@pytest.mark.parametrize(
+    "overwrite",
+    [
+        lambda x: torch._foreach_mul_([x], 2.0),
+        lambda x: torch.ops.npu.npu_scatter_nd_update_(x, torch.tensor([[0]]).npu(), torch.zeros(1, 2).npu()),
+    ],
+)
+def test_a_stale_gradient_is_refused(overwrite):
+    y = torch.ones(2, 2, device="npu", requires_grad=True).exp()
+    overwrite(y.detach())
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_the_engine_may_be_called_directly_as_pipelines_do():
+    x = torch.ones((), device="npu:1", requires_grad=True)
+    torch.autograd.Variable._execution_engine.run_backward((x * 3,), (x.detach(),), False, False, (), True, True)
+    assert x.grad.item() == 3
+
+
+def test_a_tensor_that_is_sent_to_a_process_shares_its_memory():
+    x = torch.zeros(3, device="npu:1")
+    received = pickle.loads(ForkingPickler.dumps(x[1:]))
+    received += 1
+    assert (received.device, x.tolist()) == (x.device, [0, 1, 1])
+
+
+def test_tensor_types():
+    x = torch.npu.FloatTensor([1, 2])
+    same(x.type(torch.npu.IntTensor), torch.tensor([1, 2], dtype=torch.int32))
+    assert [isinstance(each, torch.npu.FloatTensor) for each in (x, x.half(), x.cpu())] == [True, False, False]
+
+
+def test_autocast_lowers_recurrent_layers_and_respects_a_given_dtype():
+    x, layer = torch.ones(2, 2).npu(), nn.LSTM(2, 2).npu()
+    with torch.npu.amp.autocast():
+        assert layer(x @ x)[0].dtype is (x @ x).norm(dtype=torch.float16).dtype is torch.float16
+
+
+def test_an_encoder_with_padding_needs_no_nested_tensors():
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 4, batch_first=True), 1).eval()
+    x, padding = torch.randn(1, 3, 4), torch.tensor([[False, False, True]])
+    with torch.no_grad():
+        expected = encoder(x[:, :2])
+        torch.testing.assert_close(encoder.npu()(x.npu(), src_key_padding_mask=padding.npu())[:, :2].cpu(), expected)
+
+
+def test_what_torch_would_ask_of_a_native_device():
+    assert torch.ones(1).new_zeros(2, pin_memory=True).tolist() == [0, 0]
+    assert torch.ones(1).untyped_storage().npu(1).device == torch.device("npu:1")
+    assert pickle.loads(pickle.dumps(torch.zeros)) is torch.zeros
+    assert torch.Generator("npu:1").clone_state().device == torch.device("npu:1")
+    torch._C._accelerator_emptyHostCache()
+    with pytest.raises(NotImplementedError, match="get_device_capability"):
+        torch.accelerator.get_device_capability()

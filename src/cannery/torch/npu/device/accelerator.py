@@ -1,15 +1,16 @@
 """What torch expects of its accelerator in C++, and a device that Python registered does not have."""
 
 import ctypes
-import functools
+from multiprocessing import reduction
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
+from torch.multiprocessing.reductions import reduce_storage
 from torch.utils import backend_registration
 
 from cannery.torch.npu.device import generators, memory, state
-from cannery.torch.npu.device.kernels import untraced
+from cannery.torch.npu.device.kernels import Kernel, untraced
 
 _PRIVATE_USE = torch._C._autograd.DeviceType.PrivateUse1
 
@@ -21,6 +22,7 @@ def become_the_accelerator(npu: ModuleType) -> None:
     _lend_the_cpu_allocator()
     _name_the_device_to_dlpack()
     _make_storages_in_python()
+    _share_storages_between_processes()
     _keep_backward_in_its_thread()
     _answer_for_torch_accelerator(npu)
 
@@ -57,19 +59,36 @@ def _make_storages_in_python() -> None:
     storages: Any = torch.UntypedStorage
     storages.__new__, storages.resize_ = staticmethod(new), resize
     storages.new = lambda storage: storages(device=storage.device)
+    backend_registration._generate_storage_methods_for_privateuse1_backend("npu")
+
+
+def _share_storages_between_processes() -> None:
+    def reduce(storage: Any) -> Any:
+        if storage.device.type != "npu":
+            return reduce_storage(storage)  # type: ignore[no-untyped-call]
+        return _storage_over, (memory.shared(storage), storage.device.index)
+
+    reduction.register(torch.UntypedStorage, reduce)
+
+
+def _storage_over(host_storage: Any, index: int) -> Any:
+    return memory.new_storage(host_storage, memory.place_at(index))
 
 
 def _keep_backward_in_its_thread() -> None:
     """Autograd believes in one device, and has no thread for the others."""
-    run_backward = torch.autograd.graph._engine_run_backward
 
-    @functools.wraps(run_backward)
-    def in_this_thread(*arguments: Any, **keywords: Any) -> Any:
-        with torch.autograd.set_multithreading_enabled(False):
-            return run_backward(*arguments, **keywords)
+    class Engine(torch._C._ImperativeEngine):
+        @untraced
+        def run_backward(self, *arguments: Any, **keywords: Any) -> Any:
+            with torch.autograd.set_multithreading_enabled(False):
+                return super().run_backward(*arguments, **keywords)
 
-    for module in (torch.autograd, torch.autograd.graph):
-        vars(module)["_engine_run_backward"] = in_this_thread
+    torch.autograd.Variable._execution_engine = Engine()
+
+
+def _no_capability(device: int) -> NoReturn:
+    raise NotImplementedError("the stand-in for torch_npu has no torch.accelerator.get_device_capability")
 
 
 def _answer_for_torch_accelerator(npu: ModuleType) -> None:
@@ -83,9 +102,16 @@ def _answer_for_torch_accelerator(npu: ModuleType) -> None:
         "synchronizeDevice": npu.synchronize,
         "isAllocatorInitialized": npu.is_initialized,
         "emptyCache": npu.empty_cache,
+        "emptyHostCache": npu.empty_cache,
+        "getDeviceCapability": _no_capability,
         "getDeviceStats": npu.memory_stats_as_nested_dict,
         "resetAccumulatedStats": npu.reset_accumulated_memory_stats,
         "resetPeakStats": npu.reset_peak_memory_stats,
         "getMemoryInfo": npu.mem_get_info,
     }
-    vars(torch._C).update({f"_accelerator_{name}": answer for name, answer in answers.items()})
+    vars(torch._C).update({f"_accelerator_{name}": _as_if_native(answer) for name, answer in answers.items()})
+
+
+def _as_if_native(answer: Kernel) -> Kernel:
+    """The compiler has rules for whatever bears such a name, which must not apply to the function in `torch.npu`."""
+    return untraced(lambda *arguments: answer(*arguments))

@@ -57,6 +57,8 @@ def register_all() -> None:
             if (has_own or is_composite) and (kernel := _kernel_for(name, overload, has_own=has_own)):
                 register(qualified, kernel)
     register(aten.record_stream.default, lambda *_: None)
+    # This answer keeps nn.TransformerEncoder away from nested tensors.
+    register(aten._nested_tensor_from_mask_left_aligned.default, lambda *_: False)
     register(aten._efficientzerotensor.default, aten.zeros.default)
     register(aten.native_dropout.default, _dropout)
     register(aten._has_compatible_shallow_copy_type.default, _can_share_identity, _ABOVE_AUTOGRAD)

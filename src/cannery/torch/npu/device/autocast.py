@@ -46,6 +46,8 @@ def _casting(operator: Any, dtype_for: Callable[[Any], torch.dtype]) -> Kernel:
     def kernel(*arguments: Any, **keywords: Any) -> Any:
         dtype = dtype_for(arguments)
         with torch._C._ExcludeDispatchKeyGuard(_KEYS):
+            if any(isinstance(each, torch.dtype) for each in (*arguments, *keywords.values())):
+                return operator(*arguments, **keywords)  # the caller has chosen
             cast = tree_map_only(Tensor, lambda each: each.to(dtype) if _is_eligible(each) else each, arguments)
             return operator(*cast, **keywords)
 
@@ -60,3 +62,6 @@ def register_autocast() -> None:
                 is_dispatched = torch._C._dispatch_has_kernel(operator.name())
                 if is_dispatched and torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), "AutocastCUDA"):
                     register(operator, _casting(operator, dtype_for), (_KEY,))
+    for packet in (aten.lstm, aten.gru, aten.rnn_tanh, aten.rnn_relu):  # torch lists only cuDNN's forms of these
+        for operator in (packet.input, packet.data):
+            register(operator, _casting(operator, _lowered), (_KEY,))

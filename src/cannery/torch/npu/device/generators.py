@@ -4,6 +4,7 @@ import weakref
 from typing import Any
 
 import torch
+from torch._library import opaque_object
 
 from cannery.torch.npu.device import state
 
@@ -30,8 +31,15 @@ class NpuGenerator(_CpuGenerator):
     def device(self) -> torch.device:  # type: ignore[override]
         return self._device
 
+    def clone_state(self) -> torch.Generator:
+        return NpuGenerator(self._device.index).set_state(self.get_state())
+
     def __reduce__(self) -> tuple[Any, ...]:
         return NpuGenerator, (self._device.index,), super().__reduce__()[2]
+
+
+# The compiler must break its graph at one, as at torch's own, and not take it for an object that graphs can hold.
+vars(opaque_object)["_OPAQUE_TYPES"][NpuGenerator] = None
 
 
 class _AnyGenerator(type(_CpuGenerator)):  # type: ignore[misc]

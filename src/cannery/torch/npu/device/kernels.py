@@ -80,6 +80,8 @@ def host_kernel(schema: Any, compute: Kernel, *, anywhere: Collection[str] = ())
     name, takes_device = schema.name, "device" in by_key
     # torch hands a Python kernel a bare number where its caller had wrapped one, but few operators take that back.
     takes_numbers = torch._C._should_allow_numbers_as_tensors(name.partition("::")[2])
+    # Autograd refuses a stale gradient only if it hears of each write, and torch leaves that to these kernels.
+    reports_writes = name.startswith("aten::_foreach_") or not name.startswith("aten::")
 
     @untraced
     def kernel(*arguments: Any, **keywords: Any) -> Any:
@@ -118,6 +120,8 @@ def host_kernel(schema: Any, compute: Kernel, *, anywhere: Collection[str] = ())
             for tensor, host in written:
                 if tensor is not host:
                     follow(tensor, host)
+                    if reports_writes:
+                        torch.autograd.graph.increment_version(tensor)
 
     return kernel
 

@@ -127,11 +127,21 @@ def follow(tensor: Tensor, host: Tensor) -> None:
 
 def resize(storage: Any, size: int) -> None:
     block = block_of(storage)
-    if not hasattr(storage, "_swap_data_ptr_"):
+    if not _can_move(storage):
         raise CanneryError(f"an npu storage cannot be resized under torch {torch.__version__}; 2.13 can do it")
     block.host, block.layout = over(block.host.untyped_storage()), None
     block.host.untyped_storage().resize_(size)
     _follow_memory(storage, block)
+
+
+def shared(storage: Any) -> Any:
+    """Move a storage to memory that other processes can map, and give the CPU's storage of that."""
+    block = block_of(storage)
+    if not _can_move(storage):
+        raise CanneryError(f"an npu storage cannot be shared under torch {torch.__version__}; 2.13 can do it")
+    host_storage = block.host.untyped_storage().share_memory_()
+    _follow_memory(storage, block)
+    return host_storage
 
 
 def _can_move(storage: Any) -> bool:

@@ -17,7 +17,8 @@ on_leaving_first_device: list[Callable[[], None]] = []
 
 
 class _Current(threading.local):
-    index = 0
+    def __init__(self) -> None:
+        self.index = 0  # torch.compile would not notice a change to an attribute of the class
 
 
 _current = _Current()

@@ -2,12 +2,13 @@
 
 import torch
 
+from cannery.torch.npu.device.recording import Task
 from torch_npu._C import _distributed_c10d
-from torch_npu.npu import graphs, options
+from torch_npu.npu import options
 
 __all__ = ["_distributed_c10d"]
 
-_NPUTaskGroupHandle = graphs._Task
+_NPUTaskGroupHandle = Task
 _weak_ref_tensor = torch.Tensor.detach  # a graph keeps its memory here anyway
 
 

@@ -8,3 +8,6 @@ from torch_npu.npu.memory import *  # noqa: F403
 from torch_npu.npu.options import *  # noqa: F403
 from torch_npu.npu.random import *  # noqa: F403
 from torch_npu.npu.streams import *  # noqa: F403
+from torch_npu.npu.tensor_types import TENSOR_TYPES
+
+globals().update(TENSOR_TYPES)

@@ -10,9 +10,9 @@ from cannery.torch.npu.device import state
 from cannery.torch.npu.device.state import current_device, device_count
 
 __all__ = [
-    "_is_in_bad_fork", "_lazy_init", "can_device_access_peer", "current_device", "device", "device_count",
-    "device_of", "get_device_capability", "get_device_name", "get_device_properties", "get_soc_version", "init",
-    "is_available", "is_bf16_supported", "is_initialized", "set_device",
+    "_initialized", "_is_in_bad_fork", "_lazy_init", "can_device_access_peer", "current_device", "device",
+    "device_count", "device_of", "get_device_capability", "get_device_name", "get_device_properties",
+    "get_soc_version", "init", "is_available", "is_bf16_supported", "is_initialized", "set_device",
 ]  # fmt: skip
 
 
@@ -29,6 +29,7 @@ def _is_in_bad_fork() -> bool:
 
 
 is_initialized, _lazy_init = is_available, init
+_initialized = True  # without it, activation checkpointing would not draw the same dropout again
 
 
 def set_device(device: Any) -> None:

@@ -107,7 +107,9 @@ def default_stream(device: Any = None) -> Stream:
     return _default_of(state.index_of(device))
 
 
-def current_stream(device: Any = None) -> Stream:
+def current_stream(device: Any = None) -> Any:
+    if torch.compiler.is_dynamo_compiling():
+        return torch.accelerator.current_stream(*([] if device is None else [device]))  # which the compiler knows
     return _current.streams.get(state.index_of(device)) or default_stream(device)
 
 
@@ -119,6 +121,8 @@ def set_stream(stream: Stream | None) -> None:
 
 @contextlib.contextmanager
 def stream(stream: Stream | None) -> Iterator[None]:
+    if torch.compiler.is_dynamo_compiling():
+        stream = None  # the compiler cannot follow a switch, and it changes no result
     before = [] if stream is None else [current_stream(stream.device_index), current_stream()]
     set_stream(stream)
     try:
