@@ -7,6 +7,8 @@ from tests.catalog.records.grouped_products import Layer, factor, sized
 
 def own_product(x1, x2, bias, x1_scale, x2_scale, shift, is_trans_b, dtypes, size):
     types = dtypes["x1"], dtypes["x2"], None
+    if dtypes["x1"] == "int8" and x2_scale is not None:
+        x2_scale = x2_scale.ravel()  # one for each column, and not for groups of terms
     layer = Layer(types, x2, is_transposed=is_trans_b, bias=bias, scale=x2_scale, weight_offset=shift)
     return layer.times(factor(x1), x1_scale, 0, size)
 
