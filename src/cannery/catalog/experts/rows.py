@@ -12,7 +12,7 @@ from cannery.model.dtypes import DType
 from cannery.model.shapes import cdiv
 
 DROPPED = -1
-_AHEAD_BYTES, _PREFETCHED_FROM = 1536, 2 << 20
+_AHEAD_BYTES, _PREFETCHED_FROM = 768, 2 << 20
 
 _Matrix = tuple[Buffer, Value]  # its memory, and the stride between its rows
 
@@ -150,10 +150,12 @@ def _sum(
         target = sums.at(token * width)
         for span in k.spans(width, 8 * k.lanes(wide), stream_to=target if streams else None, any_order=True):
             total = k.variable(constant(0, wide), span.lanes)
-            for addend in addends:
-                total.set(total.get() + _row(addend, token)[span])
             # Rows are too short for the CPU to find them ahead, so ask: further on, or else in the next token's rows.
             ahead = constant(span.start, INDEX) + _AHEAD_BYTES // sums.dtype.itemsize
+            for addend in addends:
+                if prefetches and span.lanes > 1:
+                    _row(addend, token).prefetch(Span(ahead, span.lanes))
+                total.set(total.get() + _row(addend, token)[span])
             skipped, ahead = where(ahead < width, 0, stop - first), where(ahead < width, ahead, ahead - width)
             for pair in k.range(first, stop):
                 if prefetches and span.lanes > 1:
