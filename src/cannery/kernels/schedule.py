@@ -9,7 +9,7 @@ import numpy as np
 from typing_extensions import Self
 
 from cannery.kernels import buffers
-from cannery.kernels.llvm.launch import Launch
+from cannery.kernels.llvm.launch import Launch, Series
 from cannery.kernels.numpy_evaluator import array_of
 from cannery.kernels.range_faults import LeftRangeError, Remedy, Step, faults_to_watch, watching, with_rerun
 from cannery.kernels.values import Precision, compute_dtype
@@ -167,9 +167,18 @@ class Schedule:
         if isinstance(step, Launch):
             if self._avoids_openmp:
                 step.avoid_openmp()
+            self._has_watched_steps |= bool(self._watched)
+            if step.takes_one_thread:
+                self._open_series().add(step, self._watched)
+                return
             if self._watched:
-                step, self._has_watched_steps = watching(step, self._watched), True
+                step = watching(step, self._watched)
         self._steps.append(step)
+
+    def _open_series(self) -> Series:
+        if not (self._steps and isinstance(series := self._steps[-1], Series)):
+            self._steps.append(series := Series())
+        return series
 
     @contextmanager
     def _watching(self, faults: int) -> Iterator[None]:

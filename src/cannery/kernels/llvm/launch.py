@@ -22,6 +22,7 @@ from cannery.kernels.llvm import compiler
 from cannery.kernels.llvm.builder import INDEX, Buffer, Builder
 from cannery.kernels.llvm.emitter import Register
 from cannery.kernels.llvm.target import Target
+from cannery.kernels.range_faults import LeftRangeError
 from cannery.kernels.values import Value, leaf, minimum
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array, DType, as_dtype
@@ -141,6 +142,10 @@ class Launch:
         """Use only threads that sleep when they are done."""
         self._openmp_threads = 0
 
+    @property
+    def takes_one_thread(self) -> bool:
+        return max(self._openmp_threads, self._pool_threads) <= 1
+
     def __call__(self, addresses: Sequence[int]) -> int:
         job = array.array("Q", (0, 0, self._settings, *addresses))
         pointer = job.buffer_info()[0]
@@ -152,3 +157,25 @@ class Launch:
         else:
             self._entry(pointer)
         return job[_FAULTS]
+
+
+class Series:
+    """Launches that take one thread, in turn. They share a job, since to make one costs more than a small kernel."""
+
+    def __init__(self) -> None:
+        self._launches: list[Launch] = []  # which own the settings
+        self._calls: list[tuple[Callable[[int], None], int, int]] = []
+
+    def add(self, launch: Launch, watched: int) -> None:
+        """Any of the `watched` range faults in it raises LeftRangeError."""
+        self._launches.append(launch)
+        self._calls.append((launch._entry, launch._settings, watched))
+
+    def __call__(self, addresses: Sequence[int]) -> None:
+        job = array.array("Q", (0, 0, 0, *addresses))
+        pointer = job.buffer_info()[0]
+        for entry, job[_SETTINGS], watched in self._calls:
+            entry(pointer)
+            if job[_FAULTS] & watched:
+                raise LeftRangeError
+            job[_CURSOR] = job[_FAULTS] = 0
