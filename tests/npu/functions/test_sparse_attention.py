@@ -149,6 +149,7 @@ def test_latent_attention(cache_mode):
     ("changes", "words"),
     [
         ({"mask": torch.zeros(2, 2).half()}, "must be causal"),
+        ({"mask": torch.ones(3, 3).triu(1).index_fill(0, torch.tensor(1), 0).half()}, "not hide key 2 from query 1"),
         ({"block_table": ints([[2, 3], [1, 0]])}, "the block 3"),
         ({"block_table": ints(TABLE[:1])}, "block_table"),
         ({"context_lens": ints([33, 5])}, "context_lens"),

@@ -170,12 +170,19 @@ def atb_attention(
         program.map(lambda slope: -slope, [slopes], [lost := program.temporary(slopes.shape, slopes.dtype)])
         attention = replace(attention, slopes=lost.reshape((1, heads)), takes_root=takes_root)
     if mask is not None and is_causal:
-        program.raw_numpy(_check_is_causal, [mask[:1, :1, :1, 1:2]])
+        program.numpy(lambda values: _check_is_causal(values, holds_distances=slopes is not None), [mask])
     else:
         attention = replace(attention, mask=mask) if mask_type == "hiding" else replace(attention, bias=mask)
     attend(program, attention, by_heads(out, "TND", heads))
 
 
-def _check_is_causal(above_diagonal: Array) -> None:
-    if not above_diagonal.size or above_diagonal.item() == 0:
-        raise DataError("mask does not hide key 1 from query 0, but a compressed mask must be causal")
+def _check_is_causal(mask: Array, *, holds_distances: bool) -> None:
+    """The band takes its place, so it must say the same. With slopes, it holds ALiBi's distances below the diagonal."""
+    if min(mask.shape) == 0 or mask.shape[-1] < 2:
+        raise DataError(f"mask has the shape {mask.shape}, which is too small to be causal")
+    is_later = ~np.tri(*mask.shape[-2:], dtype=bool)
+    is_wrong = (mask == 0) & is_later if holds_distances else (mask != 0) != is_later
+    if is_wrong.any():
+        query, key = np.argwhere(is_wrong)[0, -2:]
+        fault = "does not hide" if key > query else "hides"
+        raise DataError(f"mask {fault} key {key} from query {query}, but a compressed mask must be causal")
