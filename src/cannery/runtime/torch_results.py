@@ -17,7 +17,7 @@ from cannery.model.tensor_spec import TensorSpec
 _POOLED_ABOVE = 4 << 20  # up to here torch's own allocator is quicker than the pool
 _CPU = torch.device("cpu")
 # What Inductor's code calls. It takes half the time of torch.empty_strided, since it skips the dispatcher.
-_empty_strided = torch._C._dynamo.guards._empty_strided_cpu
+_empty_strided = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 
 
 class _Storage:

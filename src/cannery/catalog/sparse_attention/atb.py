@@ -180,7 +180,7 @@ def _check_is_causal(mask: Array, *, holds_distances: bool) -> None:
     """The band takes its place, so it must say the same. With slopes, it holds ALiBi's distances below the diagonal."""
     if min(mask.shape) == 0 or mask.shape[-1] < 2:
         raise DataError(f"mask has the shape {mask.shape}, which is too small to be causal")
-    is_later = ~np.tri(*mask.shape[-2:], dtype=bool)
+    is_later = ~np.tri(*mask.shape[-2:], dtype=np.bool_)
     is_wrong = (mask == 0) & is_later if holds_distances else (mask != 0) != is_later
     if is_wrong.any():
         query, key = np.argwhere(is_wrong)[0, -2:]
