@@ -134,3 +134,14 @@ def test_a_nan_beyond_the_groups_hides_no_tiny_term():
     product = np.ones((2, 16), "bfloat16")
     run_guarded(lambda program, *views: program.grouped_product(*views), left, right, np.int64([1]), product)
     assert product.astype(float).tolist() == [[2.0**-24] * 16, [0] * 16]
+
+
+def test_a_temporary_product_does_not_vanish_beside_a_float16_scale():
+    def plan(program, left, right, scale, by_token, product):
+        scaled = program.temporary(product.shape, program.computed(DType.float32))
+        program.batched_product(left, right, scaled, lambda total, a, b: total * a * b, [scale, by_token])
+        program.map(lambda x: x * 2.0**100, [scaled], [product])
+
+    left, right, product = np.ones((1, 64), "int8"), np.ones((64, 16), "int8"), np.ones((1, 16), "float32")
+    run_guarded(plan, left, right, np.float16([2.0**-20]), np.float32([2.0**-140]), product)
+    assert (product == 2.0**-54).all()

@@ -273,11 +273,21 @@ class Loops(schedule.Schedule):
         return view if view.strides[-1] == 1 or shape[-1] == 1 else self.contiguous(view)
 
     def launch(
-        self, body: Body, arguments: Sequence[Argument], *, items: int, item_bytes: int, **constants: Hashable
+        self,
+        body: Body,
+        arguments: Sequence[Argument],
+        *,
+        items: int,
+        item_bytes: int,
+        faults: int | None = None,
+        **constants: Hashable,
     ) -> None:
-        """Run a hand-written kernel over independent work items, each of which moves about `item_bytes`."""
+        """Run a hand-written kernel over independent work items, each of which moves about `item_bytes`.
+
+        `faults` are the range faults that mean harm in it, if its arguments' dtypes do not tell them.
+        """
         if items:
-            with self._watching(self._faults_by_hand([*views_among(arguments)])):
+            with self._watching(self._faults_by_hand([*views_among(arguments)]) if faults is None else faults):
                 self.add_step(Launch(body, arguments, items, item_bytes, **constants))
 
     def check_range(self, view: View, least: int | None, stop: int, refuse: Callable[[Array], None]) -> None:

@@ -63,6 +63,14 @@ def recut(k: Builder, vector: Value, dtype: DType) -> Value:
     return leaf(dtype, k.emitter.pure(element, lanes, f"bitcast {source} to {vector_type(element, lanes)}", source))
 
 
+def registers(k: Builder, vector: Value) -> list[Value]:
+    """Lanes of 32 bits, a register at a time."""
+    lanes, count = k.lanes(WORD), k.emitter.lower(vector).lanes
+    if count <= lanes:
+        return [vector]
+    return [k.shuffle(vector, vector, range(first, first + lanes)) for first in range(0, count, lanes)]
+
+
 def folded(k: Builder, vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
     """All lanes combined into one."""
     while (lanes := k.emitter.lower(vector).lanes) > 1:

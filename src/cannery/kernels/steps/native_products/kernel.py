@@ -6,8 +6,8 @@ from typing import NamedTuple
 from cannery.kernels.graphs import Graph
 from cannery.kernels.llvm.builder import Buffer, Builder, Span
 from cannery.kernels.range_faults import OVERFLOW, UNDERFLOW
-from cannery.kernels.steps.native_products.dots import BYTE_BIAS, WORD, Dots, folded, strip_columns
-from cannery.kernels.steps.native_products.panels import Panel, Parameter, Piece, Source
+from cannery.kernels.steps.native_products.dots import BYTE_BIAS, WORD, Dots, folded, registers, strip_columns
+from cannery.kernels.steps.native_products.panels import MOST_COLUMNS, Panel, Parameter, Piece, Source
 from cannery.kernels.steps.native_products.reading import Reader, Storage
 from cannery.kernels.values import Value, constant, maximum, minimum, where
 from cannery.model.dtypes import DType
@@ -32,6 +32,7 @@ class Form(NamedTuple):
     has_columns: tuple[bool, ...]  # for each extra: whether it varies along a row
     is_guarded: bool  # whether to look for range faults that raise no flag
     is_in_place: bool  # whether to multiply by the right factor where it lies, and need no panel
+    has_lone_rows: bool  # whether a matrix usually meets one row, and lines are rows
 
 
 class _Sums(NamedTuple):
@@ -84,6 +85,11 @@ def multiply(
             reader.forget_sizes()
             if form.is_in_place:
                 _add_in_place(k, reader, sums, source, whole)
+            elif form.has_lone_rows:
+                with k.when(sums.rows == 1):
+                    _add_lone_row(k, form.dots, sums, source, whole, panel, depth)
+                with k.when(sums.rows > 1):
+                    _add_by_panels(k, form.dots, sums, source, whole, panel, depth)
             else:
                 _add_by_panels(k, form.dots, sums, source, whole, panel, depth)
             if form.dots is Dots.BYTES:
@@ -128,7 +134,30 @@ def _add_tile(
                 total.set(dots.added(k, total.get(), terms, vector))
     for target, own in zip(totals, sums, strict=True):
         for span, total in zip(spans, own, strict=True):
-            target.bits[span] = (target[span] + total.get().astype(target.dtype)).reinterpret(WORD)
+            _add_to(target, span, total.get())
+
+
+def _add_lone_row(
+    k: Builder, dots: Dots, sums: _Sums, source: Source, whole: Piece, panel: Panel, depth: Value
+) -> None:
+    """The sums of `_add_by_panels`, in its order. Each word is used once, so it is not stored."""
+    lanes, partial = k.lanes(WORD), k.local(dots.sum_dtype, MOST_COLUMNS)
+    for column in k.range(0, sums.width, lanes):
+        sums.totals.bits[Span(column, lanes)] = partial.bits[Span(column, lanes)] = 0
+    for first in k.range(0, whole.terms, depth):
+        piece = whole._replace(first_term=first, terms=minimum(whole.terms - first, depth))
+        for word, column, words in panel.sweep(source, piece):
+            terms = _as_words(sums.left.at(first))[word]
+            for index, vector in enumerate(registers(k, words)):
+                span = Span(column + index * lanes, lanes)
+                partial.bits[span] = dots.added(k, partial[span], terms, vector).reinterpret(WORD)
+        for column in k.range(0, whole.columns, lanes):
+            _add_to(sums.totals, span := Span(column, lanes), partial[span])
+            partial.bits[span] = 0
+
+
+def _add_to(totals: Buffer, span: Span, sums: Value) -> None:
+    totals.bits[span] = (totals[span] + sums.astype(totals.dtype)).reinterpret(WORD)
 
 
 def _add_in_place(k: Builder, reader: Reader, sums: _Sums, source: Source, whole: Piece) -> None:

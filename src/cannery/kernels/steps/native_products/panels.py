@@ -1,6 +1,6 @@
 """Panels: pieces of the right factor, dequantised and laid out for `Dots`, as [strip, word, column of the strip]."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cannery.kernels.llvm.builder import Buffer, Builder, Span
@@ -63,8 +63,11 @@ class Panel:
         return self._words.at(column * self._strip_pitch)
 
     def fill(self, source: Source, piece: Piece) -> None:
-        self._fetch_parameters(source, piece)
-        (self._from_rows if self._storage.lines_are_rows else self._from_columns)(source, piece)
+        if self._storage.lines_are_rows:
+            for word, column, words in self.sweep(source, piece):
+                self.strip_at(column)[Span(word * self._strip, self._strip)] = words
+        else:
+            self._from_columns(source, piece)
 
     def _fetch_parameters(self, source: Source, piece: Piece) -> None:
         """Each table becomes [block of terms, column], in float32."""
@@ -99,7 +102,9 @@ class Panel:
         first, block = (self._k.divmod(piece.first_term + each, source.block[0])[0] for each in (0, term))
         return [table.at((block - first) * self._padded(piece.columns)) for table in self._tables]
 
-    def _from_rows(self, source: Source, piece: Piece) -> None:
+    def sweep(self, source: Source, piece: Piece) -> Iterator[tuple[Value, Value, Value]]:
+        """If lines are rows: a loop over each word and strip. It gives the word's number, the column and the words."""
+        self._fetch_parameters(source, piece)
         k, count, per_element = self._k, self._dots.terms, self._storage.per_element
         length = self._strip // per_element
         for run in k.range(0, piece.terms, RUN):
@@ -114,12 +119,12 @@ class Panel:
                     for line in range(count):
                         corner.prefetch(Span((ahead + line) * source.pitch, length))
                     rows = [self._reader.one_to_a_lane(line[Span(0, length)]) for line in lines]
-                    place = Span((term >> _log2(count)) * self._strip, self._strip)
                     own = [each[Span(column, self._strip)] for each in parameters]
-                    self.strip_at(column)[place] = self._reader.words_of_rows(rows, own)
+                    yield term >> _log2(count), column, self._reader.words_of_rows(rows, own)
 
     def _from_columns(self, source: Source, piece: Piece) -> None:
         """A square of words is transposed at a time, and only then taken apart."""
+        self._fetch_parameters(source, piece)
         k, lanes, per_element = self._k, self._lanes, self._storage.per_element
         per_word, square = WORD.bits // self._storage.bits, k.local(WORD, lanes * lanes)
         length = lanes * per_word // per_element

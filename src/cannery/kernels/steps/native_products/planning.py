@@ -13,7 +13,8 @@ from cannery.kernels.llvm.builder import CACHE_LINE
 from cannery.kernels.llvm.emitter import has_vector_code
 from cannery.kernels.loops import Loops
 from cannery.kernels.primitives import sum_of
-from cannery.kernels.range_faults import Remedy
+from cannery.kernels.range_faults import OVERFLOW, Remedy, faults_to_watch
+from cannery.kernels.roundings import Roundings
 from cannery.kernels.steps.blas import INT8_TERMS_IN_FLOAT32, Result, least_size, stacked
 from cannery.kernels.steps.factors import Factor
 from cannery.kernels.steps.native_products.dots import WORD, Dots
@@ -81,6 +82,7 @@ def add_product(program: Loops, left: Factor, right: Factor, result: Result, bou
         is_in_place &= terms <= INT8_TERMS_IN_FLOAT32 * (compiler.host().register_bytes // WORD.itemsize)
     shares, panels = cdiv(usual_rows, height), cdiv(columns, width)
     views = [packed, notes, values, product], parameters, extras
+    finish, has_lone_rows = _finish(program, left, right, result), storage.lines_are_rows and usual_rows == 1
     has_columns = tuple(each.strides[-1] != 0 for each in extras)
     program.launch(
         multiply,
@@ -94,8 +96,14 @@ def add_product(program: Loops, left: Factor, right: Factor, result: Result, bou
         ],
         items=count * shares * panels,
         item_bytes=cdiv(terms * width * (right.dtype.itemsize + min(usual_rows, height) // 4) * busy, count),
-        form=Form(dots, storage, _finish(program, left, right, result), has_columns, is_guarded, is_in_place),
+        faults=_faults(right, finish, product) if program.remedy is Remedy.RERUN else 0,
+        form=Form(dots, storage, finish, has_columns, is_guarded, is_in_place, has_lone_rows),
     )
+
+
+def _faults(right: Factor, finish: Graph, product: View) -> int:
+    """A float16 that is only read raises no flag, but one that is rounded to does."""
+    return OVERFLOW if right.rounded_to is DType.float16 else faults_to_watch([product], Roundings(finish).primitives)
 
 
 def _is_whole(left: Factor, right: Factor) -> bool:
@@ -122,7 +130,7 @@ def _finish(program: Loops, left: Factor, right: Factor, result: Result) -> Grap
     is_whole = _is_whole(left, right)
     total = View(TensorSpec((), DType.int32 if is_whole else DType.float32), slot=0)
     formula, outputs = result.formula(is_whole=is_whole), [result.view]
-    traced = trace(formula, [total, *result.extras], outputs, program.precision, program.remedy, is_last_step=True)
+    traced = trace(formula, [total, *result.extras], outputs, program.precision, program.remedy, is_last_step=False)
     return ready_to_store(traced.graph, outputs)
 
 

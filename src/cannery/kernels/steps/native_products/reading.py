@@ -9,7 +9,7 @@ from cannery.kernels.codecs import decode
 from cannery.kernels.llvm.builder import Builder
 from cannery.kernels.llvm.storage import memory_dtype, narrow, widen
 from cannery.kernels.steps.factors import Dequantiser, one_to_a_byte
-from cannery.kernels.steps.native_products.dots import BYTE_BIAS, WORD, Dots, folded, recut
+from cannery.kernels.steps.native_products.dots import BYTE_BIAS, WORD, Dots, folded, recut, registers
 from cannery.kernels.values import Value, constant, leaf, minimum
 from cannery.model.dtypes import DType, as_dtype
 
@@ -59,7 +59,7 @@ class Reader:
         if self.dots is Dots.SINGLES:
             return numbers.reinterpret(WORD)
         self._note_terms([numbers])
-        return recut(self._k, self._as_bfloat16(*self._registers(numbers)), WORD)
+        return recut(self._k, self._as_bfloat16(*registers(self._k, numbers)), WORD)
 
     def words_of_rows(self, rows: list[Value], parameters: Sequence[Value]) -> Value:
         """One word for each column, from as many rows as it has terms."""
@@ -116,19 +116,12 @@ class Reader:
     def _note(self, bits: Value) -> None:
         if self._least is not None:
             sizes = (bits << 1) - 1  # 0 becomes the greatest
-            self._least.set(functools.reduce(minimum, self._registers(sizes), self._least.get()))
+            self._least.set(functools.reduce(minimum, registers(self._k, sizes), self._least.get()))
 
-    def _registers(self, vector: Value) -> list[Value]:
-        """Lanes of 32 bits, a register at a time."""
-        lanes, count = self._k.lanes(WORD), self._k.emitter.lower(vector).lanes
-        if count <= lanes:
-            return [vector]
-        return [self._k.shuffle(vector, vector, range(first, first + lanes)) for first in range(0, count, lanes)]
-
-    def _joined(self, registers: list[Value]) -> Value:
-        while len(registers) > 1:
-            registers = [self._k.join(*registers[first : first + 2]) for first in range(0, len(registers), 2)]
-        return registers[0]
+    def _joined(self, parts: list[Value]) -> Value:
+        while len(parts) > 1:
+            parts = [self._k.join(*parts[first : first + 2]) for first in range(0, len(parts), 2)]
+        return parts[0]
 
     def _interleaved(self, low: Value, high: Value) -> Value:
         lanes = self._k.emitter.lower(low).lanes
@@ -139,7 +132,7 @@ class Reader:
         """What the element at `shift` bits means: an int32 for BYTES, and else a float32."""
         dtype, target = self.storage.dtype, self._k.target
         if dtype.bits == 4 and self.dots is not Dots.BYTES and self._k.lanes(WORD) == _WIDEST:
-            value = self._joined([self._looked_up(each) for each in self._registers(words >> shift)])
+            value = self._joined([self._looked_up(each) for each in registers(self._k, words >> shift)])
         elif dtype.is_integer:
             value = (words << WORD.bits - dtype.bits - shift).reinterpret(DType.int32) >> WORD.bits - dtype.bits
         elif dtype is DType.float32:
@@ -177,7 +170,7 @@ class Reader:
         self._note_terms(numbers)
         if self.storage.meaning.rounded_to is None or not self.storage.is_by_column:
             return bits[0] >> 16 | bits[1] & 0xFFFF0000
-        return self._joined([*map(self._rounded_pairs, *map(self._registers, numbers))])
+        return self._joined([*map(self._rounded_pairs, *(registers(self._k, each) for each in numbers))])
 
     def _rounded_pairs(self, low: Value, high: Value) -> Value:
         halves, lanes = self._as_bfloat16(low, high), self._k.lanes(WORD)
