@@ -108,11 +108,10 @@ class Program(Loops):
         name: str = "group_list",
         cumulative: bool = True,
     ) -> None:
-        """As `batched_product`, for [m, k] @ [groups, k, n] -> [m, n], or for [m, k] @ [k, n] -> [groups, m, n].
+        """As `batched_product`, for [m, k] @ [groups, k, n] -> [m, n]. Rows beyond the last group are 0.
 
-        The first splits m among the groups, and rows beyond the last are 0. There, an extra of rank 3 is
-        [groups, 1, n] or [groups, 1, 1]. The second splits k. `groups` holds where each ends if it is `cumulative`,
-        and else its size. A list that falls or overruns is refused, under `name`.
+        An extra of rank 3 is [groups, 1, n] or [groups, 1, 1]. `groups` holds where each group of rows ends if it is
+        `cumulative`, and else its size. A list that falls or overruns is refused, under `name`.
         """
         result, listed = Result(product, finish, extras), products.Groups(groups, name, cumulative)
         products.grouped_product(self, as_factor(left), as_factor(right), listed, result)

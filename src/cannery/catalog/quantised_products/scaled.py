@@ -33,8 +33,8 @@ def scaled_product(
     A scale of 64-bit integers is a packed one. An int32 y takes no scales. An int8 y is rounded to nearest even and
     saturates, and so are the two terms of its last sum, at 9 bits.
 
-    With `groups`, it is `Program.grouped_product`. If they split m, whatever differs by group has rank 3, such as
-    a scale or a bias of [groups, 1, n].
+    With `groups`, it is `Program.grouped_product`. Whatever differs by group then has rank 3, such as a scale or
+    a bias of [groups, 1, n].
     """
     (left, row_scale), (right, column_scale) = (
         _split(program, as_factor(left), -1),

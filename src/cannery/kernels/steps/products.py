@@ -4,7 +4,7 @@ import itertools
 import math
 from typing import NamedTuple
 
-from cannery.kernels.loops import Loops, multiply_matrices
+from cannery.kernels.loops import Loops
 from cannery.kernels.steps.blas import Result, check_sums, pieces, stacked, suits_blas, summed_in, temporary_like
 from cannery.kernels.steps.factors import Factor, transposed
 from cannery.kernels.steps.native_products import planning
@@ -59,18 +59,14 @@ def batched_product(program: Loops, left: Factor, right: Factor, result: Result)
 
 
 def grouped_product(program: Loops, left: Factor, right: Factor, groups: Groups, result: Result) -> None:
-    splits_rows, product, listed = len(right.shape) == 3, result.view, groups.view
-    if len(left.shape) != 2 or len(right.shape) > 3 or left.shape[1] != right.shape[-2]:
+    if len(left.shape) != 2 or len(right.shape) != 3 or left.shape[1] != right.shape[1]:
         raise DefinitionError(f"the shapes {left.shape} and {right.shape} have no grouped product")
-    if listed.dtype not in INTEGERS or listed.shape != (right.shape if splits_rows else product.shape)[:1]:
+    if groups.view.dtype not in INTEGERS or groups.view.shape != right.shape[:1]:
         raise DefinitionError(f"{groups.name} must be a vector of integers, one for each group")
-    if product.shape != (expected := (*(() if splits_rows else listed.shape), left.shape[0], right.shape[-1])):
-        raise DefinitionError(f"a grouped product gives the shape {expected}, not {product.shape}")
+    if result.view.shape != (expected := (left.shape[0], right.shape[2])):
+        raise DefinitionError(f"a grouped product gives the shape {expected}, not {result.view.shape}")
     _check_dtypes(left, right)
-    (_split_rows if splits_rows else _split_terms)(program, left, right, groups, result)
 
-
-def _split_rows(program: Loops, left: Factor, right: Factor, groups: Groups, result: Result) -> None:
     def find_bounds(listed: Array, bounds: Array, product: Array) -> None:
         bounds[:] = [0, *(rows.stop for rows in groups.stretches(listed, len(product)))]
         product[bounds[-1] :] = 0
@@ -108,23 +104,14 @@ def _group_by_group(program: Loops, left: Factor, right: Factor, bounds: View, r
     program.raw_numpy(step, [bounds], [*by_group, *by_row])
 
 
-def _split_terms(program: Loops, left: Factor, right: Factor, groups: Groups, result: Result) -> None:
-    def step(listed: Array, a: Array, b: Array, sums: Array) -> None:
-        for terms, matrix in zip(groups.stretches(listed, left.shape[1]), sums, strict=True):
-            multiply_matrices(a[:, terms], b[terms], matrix)
-
-    program.raw_numpy(lambda listed: groups.stretches(listed, left.shape[1]), [groups.view])
-    if result.view.size:
-        dtype = _prepare_blas(program, left, right)
-        factors, total = [_for_blas(program, each, dtype) for each in (left, right)], _room_for(program, result, dtype)
-        program.raw_numpy(step, [groups.view, *factors], [total])
-        _finish(program, _meant(left, right), factors, total, result)
-
-
 def _in_stripes(program: Loops, left: Factor, right: Factor, result: Result) -> None:
     """By BLAS, some rows at a time, so that the wide copies stay small. The extras have the product's shape."""
-    dtype, meant = _prepare_blas(program, left, right), _meant(left, right)
-    b = _for_blas(program, right, dtype)
+    program.will_use_blas()
+    meant = _meant(left, right)
+    deciding = [each for each in meant if each.is_float] or meant
+    dtype = max((summed_in(program, each, left.shape[-1]) for each in deciding), key=lambda each: each.itemsize)
+    is_ready = right.dtype is dtype and not right.parameters and suits_blas(right.values)
+    b = right.values if is_ready else right.widened(program, dtype)
     by_row = [left.widened(program, dtype) if left.parameters else left.unpacked(program).values, result.view]
     by_row += result.extras
     if len(b.shape) == 2:
@@ -133,15 +120,18 @@ def _in_stripes(program: Loops, left: Factor, right: Factor, result: Result) -> 
     stripes = pieces(rows, max(_STRIPE_ELEMENTS // ((b.shape[-2] + columns) * math.prod(batch)), _LEAST_STRIPE_ROWS))
     a, product, *_ = (each.narrow(-2, 0, stripes[0].stop) for each in by_row)
     left_room = None if a.dtype is dtype and suits_blas(a) else temporary_like(program, a, dtype)
-    total_room = _room_for(program, result._replace(view=product), dtype)
+    takes_sums = product.dtype is dtype and result.finish is None and suits_blas(product)
+    total_room = None if takes_sums else temporary_like(program, product, dtype)
     for stripe in stripes:
         height = len(range(rows)[stripe])
         a, target, *extras = (each.narrow(-2, stripe.start, height) for each in by_row)
         if left_room is not None:
             program.copy(a, a := left_room.narrow(-2, 0, height))
-        total = target if total_room is product else total_room.narrow(-2, 0, height)
+        total = target if total_room is None else total_room.narrow(-2, 0, height)
         program.matmul(a, b, total)
-        _finish(program, meant, [a, b], total, Result(target, result.finish, extras))
+        check_sums(program, total, [a, b], left.shape[-1], *meant)
+        if total is not target:
+            program.map(result.formula(is_whole=not any(each.is_float for each in meant)), [total, *extras], [target])
 
 
 def _meant(*factors: Factor) -> list[DType]:
@@ -153,29 +143,3 @@ def _check_dtypes(left: Factor, right: Factor) -> None:
     meant = _meant(left, right)
     if meant != [DType.int32] * 2 and not all(each.is_float or each.widened is DType.int8 for each in meant):
         raise DefinitionError(f"there is no matrix product of {left.dtype} and {right.dtype}")
-
-
-def _prepare_blas(program: Loops, left: Factor, right: Factor) -> DType:
-    """It gives the dtype to sum in."""
-    program.will_use_blas()
-    meant = _meant(left, right)
-    deciding = [each for each in meant if each.is_float] or meant
-    return max((summed_in(program, each, left.shape[-1]) for each in deciding), key=lambda each: each.itemsize)
-
-
-def _for_blas(program: Loops, factor: Factor, dtype: DType) -> View:
-    is_ready = factor.dtype is dtype and not factor.parameters and suits_blas(factor.values)
-    return factor.values if is_ready else factor.widened(program, dtype)
-
-
-def _room_for(program: Loops, result: Result, dtype: DType) -> View:
-    """Where the sums go: the product itself, if it can take them as they are."""
-    is_ready = result.view.dtype is dtype and result.finish is None and suits_blas(result.view)
-    return result.view if is_ready else temporary_like(program, result.view, dtype)
-
-
-def _finish(program: Loops, meant: list[DType], factors: list[View], total: View, result: Result) -> None:
-    check_sums(program, total, factors, factors[0].shape[-1], *meant)
-    if total is not result.view:
-        is_whole = not any(each.is_float for each in meant)
-        program.map(result.formula(is_whole=is_whole), [total, *result.extras], [result.view])
