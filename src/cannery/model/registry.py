@@ -14,6 +14,7 @@ from typing_extensions import Unpack
 
 from cannery.model.attrs import bind_attrs
 from cannery.model.columns import Column, column_table
+from cannery.model.dtypes import DType
 from cannery.model.errors import CanneryError, DefinitionError, brief, suggestion
 from cannery.model.names import loose_name, python_name, snake_case
 from cannery.model.opdef import Config, OpDef
@@ -32,6 +33,8 @@ class HookOptions(TypedDict, total=False):
     shape: Hook | None
     dtype: Hook | None
     dtype_attr: str | None
+    dtype_codes: Mapping[DType, int] | None
+    dtype_is_open: bool | None
     kernel: Hook | None
     tiling: Hook | None
     tiling_capacity: int | None
@@ -127,6 +130,12 @@ class Operator:
     def is_sized_by_data(self) -> bool:
         """Whether it computes before its outputs exist, since only the data decides their sizes."""
         return bool(self.hooks.sized_by_data and not self.hooks.kernel)
+
+    def giving(self, dtype: DType) -> "Operator":
+        """As a case runs it that declares this dtype for the output. That counts only if `dtype_is_open`."""
+        if not self.hooks.dtype_is_open:
+            return self
+        return replace(self, hooks=replace(self.hooks, dtype=lambda *_: dtype), plans={})
 
     def bound_attrs(self, given: Mapping[str, object], inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Every attribute's checked value in a call with these inputs."""

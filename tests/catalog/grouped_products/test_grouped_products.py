@@ -7,6 +7,7 @@ import pytest
 
 import cannery
 from cannery import AttrError, DataError, FormatError, ShapeError, ops
+from tests.cases.helpers import make_row, read_bin, write_golden
 from tests.cli.conftest import cli  # noqa: F401
 
 ROWS = {"split_item": 3, "group_type": 0}
@@ -129,3 +130,11 @@ def test_a_row_with_placeholders_and_blocked_weights_gets_a_valid_list_and_a_gol
     experts = np.repeat(np.arange(3), np.fromfile(folder / "input_7_int64.bin", "int64"))
     expected = np.einsum("mk,mnk->mn", x.reshape(17, 40), weight[experts]) + bias.reshape(3, 24)[experts]
     assert (folder / "golden_0_float16__shape_17x24.bin").read_bytes() == expected.astype("float16").tobytes()
+
+
+def test_a_row_may_leave_the_dtype_to_its_output(tmp_path):
+    shapes = {"input_shapes": "(((2, 300),), ((300, 1),))", "output_shapes": "(((2, 1),),)"}
+    dtypes = {"input_dtypes": "int8", "output_dtypes": "int32"}
+    write_golden(tmp_path, make_row(op_name="grouped_matmul", input_data_ranges="((99, 99),)", **shapes, **dtypes))
+    (golden,) = (tmp_path / "one").glob("golden*")
+    assert read_bin(golden, "int32").tolist() == [300 * 99 * 99] * 2

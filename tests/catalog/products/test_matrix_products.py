@@ -2,9 +2,11 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import special
 
 import cannery
 from cannery import AttrError, CanneryError, DTypeError, FormatError, ShapeError, TensorSpec, ops
+from tests.cases.helpers import make_row, read_bin, write_golden
 from tests.catalog.records.products import fractal_nz
 from tests.support import BFLOAT16, assert_same, random_array
 
@@ -137,3 +139,18 @@ def test_refusals(shapes, formats, error, message):
 def test_operands_share_a_dtype():
     with pytest.raises(DTypeError, match="x2 is float16"):
         ops.mat_mul(np.ones((1, 1), np.float32), np.ones((1, 1), np.float16))
+
+
+@pytest.mark.parametrize(("dtype", "expected"), [("float32", 2049), ("float16", 2048)])
+def test_a_row_may_ask_for_float32_from_16_bits(dtype, expected, tmp_path):
+    shapes = {"input_shapes": "((1, 2, 2049), (2049, 1))", "output_shapes": "((1, 2, 1),)"}
+    dtypes = {"input_dtypes": "float16", "output_dtypes": dtype}
+    write_golden(tmp_path, make_row(op_name="batch_mat_mul_v3", input_data_ranges="((1, 1),)", **shapes, **dtypes))
+    (golden,) = (tmp_path / "one").glob("golden*")
+    assert read_bin(golden, dtype).tolist() == [expected] * 2
+
+
+def test_a_fused_gelu_does_not_cancel():
+    x = np.float32([[-5], [-9]])
+    y = ops.fused_mat_mul(x, np.float32([[1]]), fused_op_type="gelu_erf")
+    np.testing.assert_allclose(y, x * special.ndtr(x.astype(float)), rtol=1e-5)

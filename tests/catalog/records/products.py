@@ -207,7 +207,7 @@ record(
 
 FUSIONS = {
     "relu": lambda y, x3: np.maximum(y, 0),
-    "gelu_erf": lambda y, x3: y * (1 + special.erf(y / 2**0.5)) / 2,
+    "gelu_erf": lambda y, x3: y * special.ndtr(y),
     "gelu_tanh": lambda y, x3: y * (1 + np.tanh((2 / np.pi) ** 0.5 * (y + 0.044715 * y**3))) / 2,
     "add": np.add,
     "mul": np.multiply,

@@ -84,7 +84,7 @@ def bind_row(row: Row, family: str | None = None, seed: int = 0) -> Job:
     with blaming_columns(operator):
         inputs = by_port(operator.definition, case.inputs)
         attrs, constants, strays = sort_attrs(operator.definition, case, inputs)
-        overruled = _take_declared_dtype(operator, case, attrs)
+        operator, overruled = _take_declared_dtype(operator, case, attrs)
         random = randomness_of(row, operator.name, seed)
         undecided = {name: inputs[name] for name in operator.value_inputs - constants.keys()}
         settled: ByPort[Array] = {
@@ -100,15 +100,18 @@ def bind_row(row: Row, family: str | None = None, seed: int = 0) -> Job:
     return Job(row, operator, inputs, random, settled, tags, calls, outputs, warnings)
 
 
-def _take_declared_dtype(operator: Operator, case: Case, attrs: dict[str, Any]) -> list[str]:
+def _take_declared_dtype(operator: Operator, case: Case, attrs: dict[str, Any]) -> tuple[Operator, list[str]]:
     """A device kernel is chosen by its output's dtype, so that overrules an attribute which says another."""
-    if not (name := operator.hooks.dtype_attr) or isinstance(case.output_shapes, str) or not case.output_shapes:
-        return []
-    declared = [spec.dtype for spec in members(case.outputs_like(case.output_shapes)[0])]
-    if not declared or (given := attrs.get(name)) == declared[0].code:
-        return []
-    attrs[name] = declared[0].code
-    return [] if given is None else [f"{name} is {brief(given)}, but the output is {declared[0]}, which counts"]
+    name, codes = operator.hooks.dtype_attr, operator.hooks.dtype_codes
+    if not (name or operator.hooks.dtype_is_open) or isinstance(case.output_shapes, str) or not case.output_shapes:
+        return operator, []
+    for spec in members(case.outputs_like(case.output_shapes)[0])[:1]:
+        operator, code = operator.giving(spec.dtype), spec.dtype.code if codes is None else codes.get(spec.dtype)
+        if name and code is not None:
+            given, attrs[name] = attrs.get(name), code
+            if given not in (None, code):
+                return operator, [f"{name} is {brief(given)}, but the output is {spec.dtype}, which counts"]
+    return operator, []
 
 
 def operator_name(row: Row) -> str:

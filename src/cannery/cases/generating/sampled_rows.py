@@ -97,6 +97,8 @@ def sampled_row(
 
     stated = flatten(map_ports(state, described))
     specs = unflatten((spec for _, spec in stated), described)
+    if first_output := dtypes.get(next(iter(operator.definition.outputs), "")):
+        operator = operator.giving(first_output)
     outputs = infer_call(operator, specs, sample.attrs, tags=tuple(tags.items())).outputs
     _check_sizes((spec.shape for spec in flatten(outputs)), max_elements)
     inputs = unflatten((tensor for tensor, _ in stated), described)

@@ -12,6 +12,7 @@ from cannery.authoring.decorators import operator
 from cannery.authoring.definitions import Choices
 from cannery.catalog.grouped_products.activations import ACT_TYPES, ACTIVATIONS
 from cannery.catalog.grouped_products.arrangements import (
+    RESULTS,
     Arrangement,
     optional_inputs,
     result_dtype,
@@ -68,6 +69,8 @@ _COLUMNS = [
     _COLUMNS,
     shape=result_shapes,
     dtype=lambda x, *_, dtype: result_dtype(x[0].dtype, dtype),
+    dtype_attr="dtype",
+    dtype_codes={dtype: code for code, dtype in RESULTS.items()},
     sample=sample,
     make_valid=make_valid,
     depends_on_dtype=True,

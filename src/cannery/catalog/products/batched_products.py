@@ -1,11 +1,11 @@
 """Products of floats with batch axes, and those that are fused with what follows them."""
 
-import math
 from typing import Literal
 
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Sample, Sampler
 from cannery.catalog.activations.rectifiers import gelu
+from cannery.catalog.activations.self_gated import gelu_v2
 from cannery.catalog.products.matrix_products import in_hf32
 from cannery.catalog.products.operands import (
     Sizes,
@@ -16,7 +16,6 @@ from cannery.catalog.products.operands import (
     sample_weight,
     swapped,
 )
-from cannery.kernels.primitives import erf
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value, maximum
 from cannery.kernels.views import View
@@ -30,7 +29,7 @@ Fusion = Literal["", "add", "mul", "relu", "gelu_erf", "gelu_tanh", "16cast32"]
 _WITH_X3 = {"add": Value.__add__, "mul": Value.__mul__}
 _ACTIVATIONS = {
     "relu": lambda x: maximum(x, 0),
-    "gelu_erf": lambda x: x * (0.5 + 0.5 * erf(x * math.sqrt(0.5))),
+    "gelu_erf": gelu_v2,
     "gelu_tanh": gelu,
 }
 
@@ -82,6 +81,7 @@ def _sample_batch(sampler: Sampler) -> Sample:
         *({"T": each, "bias": (each, "float32"), "y": "float32"} for each in HALVES),
     ],
     dtype=lambda x1, *_: x1.dtype,
+    dtype_is_open=True,
     shape=_batch_shape,
     sample=_sample_batch,
     reads_formats=True,
