@@ -187,7 +187,8 @@ def dequant_swiglu_quant(
 
     def parted(**views: View) -> dict[str, View]:
         """The gate's and the linear half's part of each view, under names such as "gate x"."""
-        found, axis = {}, activate_dim % len(x.shape) - len(x.shape)
+        found: dict[str, View] = {}
+        axis = activate_dim % len(x.shape) - len(x.shape)
         for port, view in views.items():
             if swiglu_mode == _INTERLEAVED:
                 parts = alternate(view)
