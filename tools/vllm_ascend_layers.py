@@ -55,12 +55,11 @@ def activations() -> Checks:
 
 def rotations() -> Checks:
     positions, query, key = torch.randperm(TOKENS), random(TOKENS, 4 * HEAD), random(TOKENS, 2 * HEAD)
-    # Without Triton, the other style passes rotary_mode="interleaved", which op-plugin itself refuses.
-    for width in (HEAD, HEAD // 2):
-        layer = rotary_embedding.AscendRotaryEmbedding(HEAD, width, 64, 1e4, True, torch.bfloat16)
+    for width, is_neox in ((HEAD, True), (HEAD, False), (HEAD // 2, True)):
+        layer = rotary_embedding.AscendRotaryEmbedding(HEAD, width, 64, 1e4, is_neox, torch.bfloat16)
         expected = layer.forward_native(positions, query.float(), key.float())
         results = layer.to("npu", torch.bfloat16).forward_oot(positions.npu(), query.npu(), key.npu())
-        yield f"AscendRotaryEmbedding of {width} in {HEAD}", results, expected
+        yield f"AscendRotaryEmbedding of {width} in {HEAD}, is_neox_style={is_neox}", results, expected
 
 
 def linear_methods() -> Checks:
