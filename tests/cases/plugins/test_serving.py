@@ -12,6 +12,7 @@ from cannery.model.formats import as_tag
 from cannery.runtime.plans import Settings
 from cannery.runtime.structure import flatten, map_ports
 from tests.support import BFLOAT16, assert_same, widened
+from tests.tiers import covering
 
 # TTK's own table.
 PROMOTED = {
@@ -40,14 +41,21 @@ def by_port(ports, pick):
 
 
 def columns_that_widen(operator):
-    """One column for each way in which its dtypes widen. The 8-bit floats and bfloat16 go as float16 does."""
+    """One column for each way in which its dtypes widen. bfloat16 goes as float16 does, and most 8-bit floats alike."""
+
+    def way_of(dtype):
+        if dtype is not None and dtype.is_float and dtype.bits <= 8:
+            return "scale" if dtype == "float8_e8m0" else f"{dtype.bits} bits"
+        return PROMOTED.get(dtype)
 
     def widening(column):
-        dtypes = [dtype for dtype, _ in (*column.inputs.values(), *column.outputs.values())]
-        return tuple(PROMOTED.get(dtype) for dtype in dtypes)
+        return tuple(way_of(dtype) for dtype, _ in (*column.inputs.values(), *column.outputs.values()))
 
-    found = {widening(column): column for column in reversed(operator.columns())}
-    return [column for key, column in found.items() if any(key[: len(column.inputs)])]
+    # Data of the other 8-bit floats may fit float8_e4m3fn too, and a call that it leaves in doubt is refused.
+    by_preference = sorted(operator.columns(), key=lambda column: "e4m3" not in repr(column.inputs))
+    found = {widening(column): column for column in reversed(by_preference)}
+    columns = [column for key, column in found.items() if any(key[: len(column.inputs)])]
+    return covering(columns, lambda column: enumerate(widening(column)))
 
 
 WIDENING = [each for each in servable() if columns_that_widen(each) and "FooTest" not in each.name]
@@ -196,6 +204,17 @@ def test_data_that_fits_several_dtypes_is_refused_only_if_that_matters(dtype):
     assert_same(serve("UnsortedSegmentMin", [ones, ids, np.int32([2])], PROMOTE)[0], ones)
     with pytest.raises(cannery.DTypeError, match="depends on the row's dtype"):
         serve("UnsortedSegmentMin", [ones, ids, np.int32([3])], PROMOTE)
+
+
+def test_a_widened_cache_is_rounded_to_its_own_dtype_if_its_data_tells_that():
+    def updated(cache):
+        inputs = [cache, np.int32([0]), np.full((1, 1, 16), 9.25, "f4"), np.ones(16, "f4")]
+        return serve("QuantUpdateScatter", inputs, PROMOTE | {"reduce": "update"})[0]
+
+    only_in_e4m3 = np.full((1, 2, 16), 144, "f4")
+    assert updated(only_in_e4m3).tolist() == [[[9] * 16, [144] * 16]]
+    with pytest.raises(cannery.DTypeError, match="depends on the row's dtype"):
+        updated(0 * only_in_e4m3)
 
 
 def test_widening_keeps_the_roundings_that_are_part_of_a_meaning():

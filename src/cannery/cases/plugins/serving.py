@@ -23,7 +23,7 @@ def serve(op: str, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> list[A
         call = TtkCall(operator, inputs, keywords)
         outputs, *others = (_run(call, reading) for reading in readings(call))
         if any(
-            a.tobytes() != b.tobytes()
+            a.shape != b.shape or a.tobytes() != b.tobytes()
             for other in others
             for a, b in zip(flatten(outputs), flatten(other), strict=True)
         ):

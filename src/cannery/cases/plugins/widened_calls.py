@@ -1,5 +1,6 @@
 """Calls whose tensors TTK has widened, under golden_mode="Promote". No column of the operator need have such dtypes."""
 
+import functools
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -79,7 +80,7 @@ def readings(call: TtkCall) -> list[Reading]:
     results = max((origin.widened() for origin in origins), key=is_asked)
     if own_fits and not is_asked(results):
         return [as_given]
-    origins = [origin for origin in origins if origin.widened() == results]
+    origins = [origin for origin in origins if _dtypes_of(origin.widened()) == _dtypes_of(results)]
 
     def matters(origin: _Origin) -> bool:
         return operator.hooks.depends_on_dtype or origin.is_quantised
@@ -91,8 +92,9 @@ def readings(call: TtkCall) -> list[Reading]:
         may_be_given = own_fits and is_plain and not any(dtype in WIDER for dtype in given.values())
         found = [Reading(_as_the_row(operator, origin), arrays, _dtypes_of(results)) for origin, arrays in fitting]
         return found + [as_given] * may_be_given
-    quantised = origins[0].widened(but=FLOATS_8)  # if the attributes choose such an output, it still sets the scale
-    computed = quantised if all(origin.widened(but=FLOATS_8) == quantised for origin in origins) else results
+    # The row had no 8-bit input. If the attributes choose an 8-bit output, that still sets the scale.
+    plainest = min(origins, key=lambda origin: sum(dtype in FLOATS_8 for dtype in origin.inputs.values()))
+    computed = plainest.widened(but={*FLOATS_8} - {*plainest.inputs.values()})
     wide = operator if computed == own else _with_outputs(operator, given, computed)
     return [Reading(wide, call.arrays, _dtypes_of(results))]
 
@@ -130,10 +132,23 @@ def _origins(call: TtkCall, given: _DTypes) -> list[_Origin]:
 def _fitting(call: TtkCall, origins: list[_Origin]) -> list[tuple[_Origin, ByPort[Array]]]:
     """Those that the data fits, each with the inputs in its dtypes."""
     fitting = [(origin, arrays) for origin in origins if (arrays := _narrowed(call, origin.inputs))]
-    coarse = [(origin, arrays) for origin, arrays in fitting if DType.float16 not in origin.inputs.values()]
-    # Most bfloat16 data fits float16 too, but many fractions of float16 do not all fit bfloat16 by chance.
-    fractions = (np.unique(x[x != np.trunc(x)]) for x in flatten(call.arrays) if x.dtype.kind == "f")
-    return coarse if coarse and sum(map(len, fractions)) >= _TELLING_VALUES else fitting
+
+    @functools.cache
+    def fractions(port: str) -> int:
+        return sum(len(np.unique(x[x != np.trunc(x)])) for x in members(call.arrays[port]))
+
+    def rules_out(coarse: _DTypes, fine: _DTypes) -> bool:
+        """Most bfloat16 data fits float16 too, but many fractions of float16 do not all fit bfloat16 by chance."""
+        ports = [port for port in fine if coarse[port] is not fine[port]]
+        is_coarser = all(_is_coarser(coarse[port], fine[port]) for port in ports)
+        return is_coarser and sum(map(fractions, ports)) >= _TELLING_VALUES
+
+    return [pair for pair in fitting if not any(rules_out(other.inputs, pair[0].inputs) for other, _ in fitting)]
+
+
+def _is_coarser(dtype: DType, other: DType) -> bool:
+    """At every size. The mantissa of hifloat8 shrinks towards its ends."""
+    return dtype.layout.mantissa < other.layout.mantissa and not other.layout.tapers
 
 
 def _narrowed(call: TtkCall, dtypes: _DTypes) -> ByPort[Array] | None:
