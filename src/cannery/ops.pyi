@@ -201,10 +201,11 @@ def atb_attention(query: Tensor, key: Tensor, value: Tensor, context_lens: Tenso
     Runs CANN's AtbAttention and returns out.
     """
 
-def attention_update(lse: Sequence[Tensor], go: Sequence[Tensor], *, update_type: int, sp: int, out: tuple[Tensor, Tensor | None] | None = None) -> tuple[Tensor, Tensor | None]:
-    """The sum of sp results, each weighted by the softmax of their log-sum-exps. update_type 1 gives the merged one.
+def attention_update(lse: Sequence[Tensor], go: Sequence[Tensor], *, update_type: int, sp: int, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    """The sum of sp results, each weighted by the softmax of their log-sum-exps; also the merged log-sum-exp.
 
     A log-sum-exp of +inf or -inf marks a part with no keys. If all are such, the result is 0 and keeps the first mark.
+    lse_m is always written here, but CANN promises it only with update_type 1.
 
     Runs CANN's AttentionUpdate and returns output, lse_m.
     """
@@ -313,16 +314,17 @@ def bitwise_and(x1: Tensor, x2: Tensor, *, out: Tensor | None = None) -> Tensor:
     Runs CANN's BitwiseAnd and returns y.
     """
 
-def block_sparse_attention(query: Tensor, key: Tensor, value: Tensor, block_sparse_mask: Tensor, block_shape: Any, actual_seq_lengths: Any | None = None, actual_seq_lengths_kv: Any | None = None, *, q_input_layout: str = 'TND', kv_input_layout: str = 'TND', num_key_value_heads: int = 1, scale_value: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+def block_sparse_attention(query: Tensor, key: Tensor, value: Tensor, block_sparse_mask: Tensor | None = None, atten_mask: Tensor | None = None, block_shape: Any | None = None, actual_seq_lengths: Any | None = None, actual_seq_lengths_kv: Any | None = None, block_table: Tensor | None = None, q_dequant_scale: Tensor | None = None, k_dequant_scale: Tensor | None = None, v_dequant_scale: Tensor | None = None, p_quant_scale: Tensor | None = None, *, q_input_layout: str = 'TND', kv_input_layout: str = 'TND', num_key_value_heads: int = 1, mask_type: int = 0, scale_value: float = 0.0, inner_precise: int = 0, block_size: int = 0, pre_tokens: int = 2147483647, next_tokens: int = 2147483647, softmax_lse_flag: int = 0, quant_mode: int = 0, dst_type_max: float = 0.0, out: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
     """Attention in which a block of queries sees a block of keys where block_sparse_mask is not 0.
 
     The lengths are plain lengths, also in TND. A row that sees no key gives 0, and its softmax_lse is +inf.
+    softmax_lse is always written here, but CANN promises it only with softmax_lse_flag.
 
     Runs CANN's BlockSparseAttention and returns attention_out, softmax_lse.
     """
 
-def block_sparse_attention_grad(dout: Tensor, query: Tensor, key: Tensor, value: Tensor, attention_out: Tensor, softmax_lse: Tensor, block_sparse_mask: Tensor, block_shape: Any, actual_seq_lengths: Any | None = None, actual_seq_lengths_kv: Any | None = None, *, q_input_layout: str = 'TND', kv_input_layout: str = 'TND', num_key_value_heads: int = 1, scale_value: float = 0.0, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
-    """The gradients of BlockSparseAttention, from its attention_out and softmax_lse as they are given.
+def block_sparse_attention_grad(dout: Tensor, query: Tensor, key: Tensor, value: Tensor, attentionOut: Tensor, softmaxLse: Tensor, blockSparseMaskOptional: Tensor | None = None, attenMaskOptional: Tensor | None = None, blockShapeOptional: Any | None = None, actualSeqLengthsOptional: Any | None = None, actualSeqLengthsKvOptional: Any | None = None, qDequantScaleOptional: Tensor | None = None, kDequantScaleOptional: Tensor | None = None, vDequantScaleOptional: Tensor | None = None, doDequantScaleOptional: Tensor | None = None, pQuantScaleOptional: Tensor | None = None, dsQuantScaleOptional: Tensor | None = None, *, qInputLayout: str = 'TND', kvInputLayout: str = 'TND', numKeyValueHeads: int = 1, maskType: int = 0, scaleValue: float = 0.0, preTokens: int = 2147483647, nextTokens: int = 2147483647, quantMode: int = 0, out: tuple[Tensor, Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of BlockSparseAttention, from its attentionOut and softmaxLse as they are given.
 
     Runs CANN's BlockSparseAttentionGrad and returns dq, dk, dv.
     """
@@ -1550,7 +1552,7 @@ def quant_grouped_matmul_inplace_add(x1: Tensor, x2: Tensor, scale2: Tensor, gro
     Overwrites y.
     """
 
-def quant_lightning_indexer(query: Tensor, key: Tensor, weights: Tensor, query_dequant_scale: Tensor, key_dequant_scale: Tensor, actual_seq_lengths_query: Tensor | None = None, actual_seq_lengths_key: Tensor | None = None, block_table: Tensor | None = None, *, query_quant_mode: int, key_quant_mode: int, layout_query: str = 'BSND', layout_key: str = 'BSND', sparse_count: int = 2048, sparse_mode: int = 3, pre_tokens: int = 9223372036854775807, next_tokens: int = 9223372036854775807, out: Tensor | None = None) -> Tensor:
+def quant_lightning_indexer(query: Tensor, key: Tensor, weights: Tensor, query_dequant_scale: Tensor, key_dequant_scale: Tensor, actual_seq_lengths_query: Tensor | None = None, actual_seq_lengths_key: Tensor | None = None, block_table: Tensor | None = None, *, query_quant_mode: int, key_quant_mode: int, layout_query: str = 'BSND', layout_key: str = 'BSND', sparse_count: int = 2048, sparse_mode: int = 3, pre_tokens: int = 9223372036854775807, next_tokens: int = 9223372036854775807, key_stride0: int = -1, key_dequant_scale_stride0: int = -1, out: Tensor | None = None) -> Tensor:
     """LightningIndexer on queries and keys that have a scale for each token and head.
 
     Runs CANN's QuantLightningIndexer and returns sparse_indices.

@@ -45,6 +45,7 @@ record(
         refusal(DataError, seq_len=[-1, 2]),
         refusal(ShapeError, num_kv_heads=3),
         refusal(ShapeError, mask=(2, 4)),
+        refusal(ShapeError, takes_root=True),
     ],
 )
 
@@ -192,8 +193,8 @@ record(
 record(
     "QuantLightningIndexer",
     **by_port(indexer, "query key weights query_scale key_scale queries keys table") | {"ulps": 0},
-    defaults=INDEXER_DEFAULTS,
-    refusals=[*INDEXER_REFUSALS, refusal(AttrError, key_quant_mode=1)],
+    defaults=INDEXER_DEFAULTS | {"key_stride0": -1, "key_dequant_scale_stride0": -1},
+    refusals=[*INDEXER_REFUSALS, refusal(AttrError, key_quant_mode=1), refusal(AttrError, key_stride0=64)],
 )
 
 
@@ -222,8 +223,9 @@ def block_sparse(given, *, q_input_layout, scale_value):
     return [[from_bnsd(each, q_input_layout) for each in pair] for pair in (out, lse)]
 
 
-def block_sparse_backward(given, *, q_input_layout, scale_value):
+def block_sparse_backward(given, *, qInputLayout, scaleValue):  # noqa: N803
     """The sizes of the terms come from the same sums, with every sign made positive."""
+    q_input_layout, scale_value = qInputLayout, scaleValue
     dout, value, out, lse = (to_bnsd(given[port], q_input_layout, None) for port in ("dout", "value", "out", "lse"))
     dq, (dk, dv) = np.zeros((2, *out.shape)), np.zeros((2, 2, *value.shape))
     for rows, keys, softmax in block_sparse_sequences(given, q_input_layout, scale_value):
@@ -239,28 +241,39 @@ def block_sparse_backward(given, *, q_input_layout, scale_value):
     return [[from_bnsd(each, q_input_layout) for each in pair] for pair in (dq, dk, dv)]
 
 
-BLOCK_SPARSE = {
-    "defaults": {"q_input_layout": "TND", "kv_input_layout": "TND", "num_key_value_heads": 1, "scale_value": 0.0},
-    "refusals": [
+record(
+    "BlockSparseAttention",
+    **by_port(block_sparse, "query key value mask _ block queries keys" + " _" * 5),
+    defaults={"q_input_layout": "TND", "kv_input_layout": "TND", "num_key_value_heads": 1}
+    | dict.fromkeys(("mask_type", "scale_value", "inner_precise", "block_size", "softmax_lse_flag"), 0)
+    | {"pre_tokens": 2**31 - 1, "next_tokens": 2**31 - 1, "quant_mode": 0, "dst_type_max": 0},
+    refusals=[
         refusal(ShapeError, block_sparse_mask=(2, 2, 1, 2)),
         refusal(DataError, block_shape=[0, 2]),
         refusal(AttrError, kv_input_layout="TND"),
+        refusal(AttrError, mask_type=1),
     ],
-}
-record("BlockSparseAttention", **by_port(block_sparse, "query key value mask block queries keys"), **BLOCK_SPARSE)
+)
 record(
     "BlockSparseAttentionGrad",
-    **by_port(block_sparse_backward, "dout query key value out lse mask block queries keys"),
-    **BLOCK_SPARSE,
+    **by_port(block_sparse_backward, "dout query key value out lse mask _ block queries keys" + " _" * 6),
+    defaults={"qInputLayout": "TND", "kvInputLayout": "TND", "numKeyValueHeads": 1, "maskType": 0, "scaleValue": 0}
+    | {"preTokens": 2**31 - 1, "nextTokens": 2**31 - 1, "quantMode": 0},
+    refusals=[
+        refusal(ShapeError, blockSparseMaskOptional=(2, 2, 1, 2)),
+        refusal(DataError, blockShapeOptional=[0, 2]),
+        refusal(AttrError, kvInputLayout="TND"),
+        refusal(AttrError, preTokens=1),
+    ],
 )
 
 
-def update(given, *, update_type):
+def update(given):
     lse, parts = np.array(given["lse"]), np.array(given["go"])
     gaps = (lse - lse.max(0))[..., None]
     shares = np.exp(gaps - logsumexp(gaps, 0))
     merged = lse.max(0) + logsumexp(gaps, 0)[:, 0], 1
-    return ((shares * parts).sum(0), abs(parts).sum(0)), merged if update_type else None
+    return ((shares * parts).sum(0), abs(parts).sum(0)), merged
 
 
 record(

@@ -45,6 +45,11 @@ def alibi(slopes, power):
     return mask_of
 
 
+def distances(size, power=1):
+    """A compressed mask for ALiBi."""
+    return ((torch.arange(size)[:, None] - torch.arange(size)).abs() ** power - causal(size, size)).half().npu()
+
+
 def in_nz(matrices):
     return matrices.unflatten(2, (-1, 16)).transpose(1, 2).contiguous()
 
@@ -81,9 +86,7 @@ def test_prompts(name, dtype, is_causal):
 def test_prompts_with_alibi(mask_type, power):
     tensors, slopes = halves((5, 32), (5, 16), (5, 16)), -torch.rand(4)
     expected = by_tokens(*(each.unflatten(1, (-1, 8)) for each in tensors), bias := alibi(slopes, power)(5, 5))
-    given = (
-        {"mask": bias.half().npu()} if mask_type == 2 else {"mask": -causal(9, 9).half().npu(), "slopes": slopes.npu()}
-    )
+    given = {"mask": bias.half().npu()} if mask_type == 2 else {"mask": distances(9, power), "slopes": slopes.npu()}
     out = written(ATB._npu_flash_attention_v2, expected, *on_npu(tensors), [5], mask_type=mask_type, **given, **HEADS)
     assert_near(out, expected)
 
@@ -109,12 +112,14 @@ def test_paged_caches(is_nz):
 
 def test_paged_caches_with_alibi():
     tensors, slopes, table = halves((5, 4, 8), (3, 16, 2, 8), (3, 16, 2, 8)), -torch.rand(4), ints(TABLE).npu()
-    (query, key, value), mask = on_npu(tensors), causal(2, 2).half().npu()
+    (query, key, value), mask = on_npu(tensors), distances(2)
     expected, options = on_pages(*tensors, QUERIES, alibi(slopes, 1)), {"slopes": slopes.npu(), "mask_type": 4, **HEADS}
     out = written(
         ATB._npu_flash_attention_prefix_v2, expected, query, key, value, table, mask, QUERIES, KEYS, **options
     )
     assert_near(out, expected)
+    with pytest.raises(CanneryError, match=r"mask has -1 for query 1 and key 0, but .* their distance, 1"):
+        ATB._npu_flash_attention_prefix_v2(query, key, value, table, -mask, QUERIES, KEYS, **options, out=out)
 
     (bias,) = halves((4, 1, 21))
     expected = on_pages(tensors[0][:2], *tensors[1:], 1, lambda _, keys: bias[..., :keys].float())
@@ -143,6 +148,8 @@ def test_latent_attention(cache_mode):
     _, lse = ATB.npu_multi_head_latent_attention(*arguments, True, cache_mode=cache_mode, calc_type="calc_type_ring")
     scores = [q.float() @ k[:, 0].float().T * SCALE for q, k in zip(query, unpaged(cache), strict=True)]
     assert_near(lse, torch.stack([each.logsumexp(1, keepdim=True) for each in scores]))
+    with pytest.raises(CanneryError, match="only 'calc_type_ring' writes lse"):
+        ATB.npu_multi_head_latent_attention(*arguments, True, cache_mode=cache_mode, output=out, lse=lse)
 
 
 @pytest.mark.parametrize(
@@ -223,6 +230,15 @@ def test_block_sparse_training():
             assert_near(found, exact.float())
 
 
+def test_a_block_is_128_by_128_and_other_ports_are_refused():
+    tensors, mask = halves((1, 1, 2, 8), (1, 1, 130, 8), (1, 1, 130, 8)), torch.tensor([[[[0, 1]]]], dtype=torch.int8)
+    options = {"q_input_layout": "BNSD", "kv_input_layout": "BNSD", "scale_value": SCALE}
+    out, _ = torch.ops.cannery.block_sparse_attention(*on_npu([*tensors, mask]), **options)
+    assert_near(out, plain(*tensors, torch.arange(130)[None] >= 128))
+    with pytest.raises(CanneryError, match="atten_mask is given"):
+        torch.ops.cannery.block_sparse_attention(*tensors, mask, mask, **options)
+
+
 @pytest.mark.parametrize("mark", [torch.inf, -torch.inf])
 def test_parts_of_the_keys_merge_into_the_whole(mark):
     query, key, value = drawn((3, 8), (7, 8), (7, 4))
@@ -233,7 +249,9 @@ def test_parts_of_the_keys_merge_into_the_whole(mark):
     out, lse = NPU.npu_attention_update(on_npu(logs), on_npu(parts), 1)
     assert_near(out, plain(query[None], key[None], value[None])[0])
     assert_near(lse, scores.logsumexp(1))
-    assert not NPU.npu_attention_update(on_npu(logs[2:]), on_npu(parts[2:]), 0)[0].any()
+    out, lse = NPU.npu_attention_update(on_npu(logs[2:]), on_npu(parts[2:]), 0)
+    assert not out.any()
+    assert lse is None
 
 
 def test_a_ring_merges_the_results_of_fusion_attention():

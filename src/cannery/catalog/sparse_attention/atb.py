@@ -29,6 +29,7 @@ from cannery.model.tensor_spec import TensorSpec
 
 MaskType = Literal["added", "added_by_token", "hiding", "causal"]
 _NAMES = ("seq_len", "context_lens")
+_ROUNDING = 2**-7  # of a distance in bfloat16
 
 
 def _shape(
@@ -42,7 +43,10 @@ def _shape(
     slopes: TensorSpec | None,
     *,
     num_kv_heads: int,
+    takes_root: bool,
 ) -> Shape:
+    if takes_root and slopes is None:
+        raise ShapeError("slopes is missing, but takes_root is for the distances that they multiply")
     if not 1 <= num_kv_heads < NO_LIMIT:
         raise AttrError(f"num_kv_heads is {num_kv_heads}, but must be a number of heads, from 1 up")
     queries = sizes_of("query", query.shape, "TND", UNKNOWN, "")
@@ -79,22 +83,24 @@ def _sample(sampler: Sampler) -> Sample:
         keys = blocks.shape[1] * size
         key, value = (each._replace(batch=count * blocks.shape[1] + 1, tokens=size) for each in (key, value))
     mask: Any = samples.moderate((sampler.choice(count, 1), sampler.choice(query.heads, 1), query.tokens, keys))
-    if mask_type in ("hiding", "causal"):
-        mask = Fixed([[[[0, 1], [0, 0]]]] if mask_type == "causal" else (np.indices(mask.shape).sum(0) % 3 == 1) * 1)
+    slopes = sampler.choice(None, Drawn((query.heads,), -0.25, 0))
+    if mask_type == "hiding":
+        mask = Fixed((np.indices(mask.shape).sum(0) % 3 == 1) * 1)
+    elif mask_type == "causal":
+        mask = Fixed([[[[0, 1], [0 if slopes is None else 1, 0]]]])
 
     def drawn(port: str, sizes: Sizes) -> Drawn:
         shape = sizes.shape_in("BNSD" if blocks and port != "query" else "TND")
         return samples.moderate(shape) if sampler.dtypes[port].is_float else Drawn(shape, -2, 2)
 
     tensors, lengths = (drawn("query", query), drawn("key", key), drawn("value", value)), Drawn((count,), 0, 1)
-    slopes = sampler.choice(None, Drawn((query.heads,), -0.25, 0))
     return Sample(
         [*tensors, lengths, None if is_decoding else lengths, blocks, mask, slopes],
         {
             "num_kv_heads": key.heads,
             "scale_value": query.channels**-0.5,
             "mask_type": mask_type,
-            "takes_root": sampler.choice(False, True),
+            "takes_root": slopes is not None and sampler.choice(False, True),
         },
     )
 
@@ -170,19 +176,27 @@ def atb_attention(
         program.map(lambda slope: -slope, [slopes], [lost := program.temporary(slopes.shape, slopes.dtype)])
         attention = replace(attention, slopes=lost.reshape((1, heads)), takes_root=takes_root)
     if mask is not None and is_causal:
-        program.numpy(lambda values: _check_is_causal(values, holds_distances=slopes is not None), [mask])
+        power = None if slopes is None else 0.5 if takes_root else 1
+        program.numpy(lambda values: _check_is_causal(values, power), [mask])
     else:
         attention = replace(attention, mask=mask) if mask_type == "hiding" else replace(attention, bias=mask)
     attend(program, attention, by_heads(out, "TND", heads))
 
 
-def _check_is_causal(mask: Array, *, holds_distances: bool) -> None:
-    """The band takes its place, so it must say the same. With slopes, it holds ALiBi's distances below the diagonal."""
+def _check_is_causal(mask: Array, power: float | None) -> None:
+    """The band takes its place, so it must say the same. With slopes, it holds that power of ALiBi's distances."""
     if min(mask.shape) == 0 or mask.shape[-1] < 2:
         raise DataError(f"mask has the shape {mask.shape}, which is too small to be causal")
     is_later = ~np.tri(*mask.shape[-2:], dtype=np.bool_)
-    is_wrong = (mask == 0) & is_later if holds_distances else (mask != 0) != is_later
+    is_wrong = (mask == 0) & is_later if power else (mask != 0) != is_later
     if is_wrong.any():
         query, key = np.argwhere(is_wrong)[0, -2:]
         fault = "does not hide" if key > query else "hides"
         raise DataError(f"mask {fault} key {key} from query {query}, but a compressed mask must be causal")
+    if power:
+        distances = abs(np.arange(mask.shape[-2])[:, None] - np.arange(mask.shape[-1])) ** power
+        for *place, query, key in np.argwhere(~(is_later | np.isclose(mask, distances, _ROUNDING, 0)))[:1]:
+            raise DataError(
+                f"mask has {mask[(*place, query, key)]:g} for query {query} and key {key},"
+                f" but with slopes it must have their distance, {distances[query, key]:g}"
+            )

@@ -8,12 +8,19 @@ from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Sample, Sampler
 from cannery.authoring.signatures import Signature
 from cannery.kernels.program import Program
+from cannery.model.names import snake_case
+
+
+def plain_name(name: str) -> str:
+    """For a definition in camel case: `blockShapeOptional` becomes `block_shape`."""
+    return snake_case(name).removesuffix("_optional")
 
 
 def declare(name: str, signature: str, dtypes: Any, attrs: Mapping[str, object], call: Any, **options: Any) -> None:
     """Declare an operator from a class of checked calls, which takes the inputs by port and the attributes.
 
-    It has `shapes`, `add_steps` and `make_valid`, and a class method `sample` that gives inputs and attributes.
+    It has `shapes`, `add_steps` and `make_valid`, and a class method `sample` that gives inputs and attributes
+    under their plain names.
     """
     ports = [port.name for port in Signature.parse(signature).inputs]
 
@@ -22,7 +29,8 @@ def declare(name: str, signature: str, dtypes: Any, attrs: Mapping[str, object],
 
     def sample(sampler: Sampler) -> Sample:
         inputs, chosen = call.sample(sampler)
-        return Sample([*map(inputs.get, ports)], {attr: chosen[attr] for attr in attrs if attr in chosen})
+        given = {attr: chosen[plain_name(attr)] for attr in attrs if plain_name(attr) in chosen}
+        return Sample([inputs.get(plain_name(port)) for port in ports], given)
 
     def kernel(program: Program, *views: Any, **given: Any) -> None:
         checked(views, given).add_steps(program, *views[len(ports) :])

@@ -21,10 +21,16 @@ def _block_sparse_attention(
     block_shape: Any,
     actual_seq_lengths: Any,
     actual_seq_lengths_kv: Any,
-    attrs: dict[str, Any],
+    q_input_layout: str,
+    num_key_value_heads: int,
+    scale_value: float,
 ) -> Gradients:
-    lists = (block_shape, actual_seq_lengths, actual_seq_lengths_kv)
     gradients = OPS.block_sparse_attention_grad(
-        dout, query, key, value, attention_out, softmax_lse, block_sparse_mask, *lists, **attrs
+        *(dout, query, key, value, attention_out, softmax_lse, block_sparse_mask, None),
+        *(block_shape, actual_seq_lengths, actual_seq_lengths_kv),
+        qInputLayout=q_input_layout,
+        kvInputLayout=q_input_layout,
+        numKeyValueHeads=num_key_value_heads,
+        scaleValue=scale_value,
     )
     return dict(zip(("query", "key", "value"), gradients, strict=True))

@@ -24,6 +24,7 @@ _MOST_KEPT, _PRODUCTS_AT_ONCE = 8192, 1 << 22
 _LISTS = "actual_seq_lengths_query?: int32, actual_seq_lengths_key?: int32, block_table?: int32"
 _ATTRS = {"layout_query": "BSND", "layout_key": "BSND", "sparse_count": 2048, **BAND_ATTRS}
 _SCALES = ("query_dequant_scale", "key_dequant_scale")
+_STRIDES = {"key_stride0": -1, "key_dequant_scale_stride0": -1}  # for caches that are not contiguous
 
 _wide = functools.partial(convert, dtype=DType.float64)
 
@@ -99,8 +100,8 @@ class _QuantisedCall(_Call):
     """LightningIndexer on queries and keys that have a scale for each token and head."""
 
     def shapes(self) -> Shape:
-        for name in ("query_quant_mode", "key_quant_mode"):
-            check_choice(name, self.attrs[name], (0,))
+        for name, served in ({"query_quant_mode": 0, "key_quant_mode": 0} | _STRIDES).items():
+            check_choice(name, self.attrs[name], (served,))
         return self.tokens.by_key_head(self.attrs["sparse_count"])
 
 
@@ -118,6 +119,6 @@ declare(
         {"T": ("int8", "float8_e4m3fn"), "W": "float16", "S": "float16"},
         {"T": ("float8_e4m3fn", "hifloat8"), "W": "bfloat16", "S": "float32"},
     ],
-    {"query_quant_mode": int, "key_quant_mode": int, **_ATTRS},
+    {"query_quant_mode": int, "key_quant_mode": int, **_ATTRS, **_STRIDES},
     _QuantisedCall,
 )

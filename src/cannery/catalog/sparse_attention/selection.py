@@ -3,6 +3,8 @@
 For the core, each pair of a token and a key head is a sequence, and each key is a block of its own in a block table.
 """
 
+import math
+
 import numpy as np
 
 from cannery.catalog.attention import samples
@@ -24,7 +26,7 @@ def check_block_size(name: str, size: int) -> None:
 
 def as_rows(program: Program, view: View) -> View:
     """Keys or values, with a row for each pair of a slot and a head."""
-    return program.reshape(view, (view.size // view.shape[-1], view.shape[-1]))
+    return program.reshape(view, (math.prod(view.shape[:-1]), view.shape[-1]))
 
 
 class Selection:
@@ -92,8 +94,7 @@ def mend_indices(random: Randomness, tokens: Tokens, indices: Array, block_size:
     """Mend the lists, and give each token neighbouring blocks from any start, and -1 once it has all."""
     tokens.mend_lists(random)
     if samples.is_drawn(indices) and indices.size:
-        blocks = ((tokens.locate(tokens.lists).key_lengths + block_size - 1) // block_size).repeat(tokens.key.heads)[
-            :, None
-        ]
+        lengths = tokens.locate(tokens.lists).key_lengths.repeat(tokens.key.heads)
+        blocks = (lengths[:, None] + block_size - 1) // block_size
         places, starts = np.arange(indices.shape[-1]), random.below(1 << 30, len(blocks))[:, None]
         indices.flat[:] = np.where(places < blocks, (starts + places) % np.maximum(blocks, 1), -1).ravel()

@@ -48,7 +48,7 @@ def _mix(*shares_and_parts: Value) -> Value:
     return _total([where(share == 0, 0, share * part) for share, part in pairs])
 
 
-def _update_shapes(lse: list[TensorSpec], go: list[TensorSpec], *, update_type: int, sp: int) -> list[Shape | None]:
+def _update_shapes(lse: list[TensorSpec], go: list[TensorSpec], *, sp: int) -> list[Shape]:
     if not 1 <= sp <= _MOST_PARTS:
         raise AttrError(f"sp is {sp}, but must be from 1 to {_MOST_PARTS}")
     if (len(lse), len(go)) != (sp, sp):
@@ -56,8 +56,7 @@ def _update_shapes(lse: list[TensorSpec], go: list[TensorSpec], *, update_type: 
     shape = common_shape(**{f"go[{number}]": each.shape for number, each in enumerate(go)})
     shape = with_rank("go", shape, 2, "[rows, channels]")
     rows = {f"lse[{number}]": each.shape for number, each in enumerate(lse)}
-    merged = common_shape(**rows, **{"the rows of go": shape[:1]})
-    return [shape, merged if update_type else None]
+    return [shape, common_shape(**rows, **{"the rows of go": shape[:1]})]
 
 
 def _sample_update(sampler: Sampler) -> Sample:
@@ -68,7 +67,7 @@ def _sample_update(sampler: Sampler) -> Sample:
 
 @operator(
     "AttentionUpdate",
-    "lse*: float32, go*: T -> output: T, lse_m?: float32",
+    "lse*: float32, go*: T -> output: T, lse_m: float32",
     SINGLES,
     shape=_update_shapes,
     sample=_sample_update,
@@ -78,22 +77,23 @@ def attention_update(
     lse: list[View],
     go: list[View],
     output: View,
-    lse_m: View | None,
+    lse_m: View,
     *,
     update_type: Literal[0, 1],
     sp: int,
 ) -> None:
-    """The sum of sp results, each weighted by the softmax of their log-sum-exps. update_type 1 gives the merged one.
+    """The sum of sp results, each weighted by the softmax of their log-sum-exps; also the merged log-sum-exp.
 
     A log-sum-exp of +inf or -inf marks a part with no keys. If all are such, the result is 0 and keeps the first mark.
+    lse_m is always written here, but CANN promises it only with update_type 1.
     """
 
     def weigh(*logs: Value) -> tuple[Value, ...]:
         greatest, total, *shares = _merged([where(each == math.inf, -math.inf, each) for each in logs], [1] * sp)
         return where(total == 0, logs[0], greatest + log(total)), *shares
 
-    merged, *shares = (program.temporary(lse[0].shape, wide_dtype(program)) for _ in range(sp + 1))
-    program.map(weigh, lse, [lse_m or merged, *shares])
+    shares = [program.temporary(lse_m.shape, wide_dtype(program)) for _ in range(sp)]
+    program.map(weigh, lse, [lse_m, *shares])
     program.map(_mix, [*(share.reshape((share.size, 1)) for share in shares), *go], [output])
 
 

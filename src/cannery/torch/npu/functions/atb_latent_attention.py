@@ -6,6 +6,7 @@ from torch import Tensor
 
 from cannery.catalog.attention.sparsity import check_choice
 from cannery.model.dtypes import as_dtype
+from cannery.model.errors import AttrError
 from cannery.torch.npu.adapting import A2_AND_LATER, OPS
 from cannery.torch.npu.functions.atb_attention import atb_function, by_token, heads_first, into
 from cannery.torch.npu.functions.attention_training import no_workspace
@@ -56,6 +57,8 @@ def npu_multi_head_latent_attention(
     check_choice("mask_type", mask_type, (None, "undefined"))
     check_choice("calc_type", calc_type, (None, "calc_type_undefined", "calc_type_ring"))
     check_choice("cache_mode", cache_mode, (None, "krope_ctkv", "nzcache"))
+    if return_lse and lse is not None and calc_type != "calc_type_ring":
+        raise AttrError(f"calc_type is {calc_type!r}, but only 'calc_type_ring' writes lse")
     cache = heads_first("ctkv", ctkv, kv_headnum, is_nz=cache_mode == "nzcache")
     result, logs = OPS.fused_infer_attention_score(
         by_token("q_nope", q_nope, q_headnum)[:, None],

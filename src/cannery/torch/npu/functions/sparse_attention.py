@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from cannery.catalog.attention.sparsity import LEFT_UP, check_choice
+from cannery.catalog.attention.sparsity import LEFT_UP
 from cannery.torch.npu.adapting import A2_AND_LATER, ONLY_950, OPS, function, require_soc
 from cannery.torch.npu.narrow import unpacked
 
@@ -14,7 +14,6 @@ _INDEXING = f"""*, Tensor? actual_seq_lengths_query=None, Tensor? actual_seq_len
 _SELECTED = "Tensor query, Tensor key, Tensor value, Tensor sparse_indices, float scale_value"
 _LISTS = "Tensor? block_table=None, Tensor? actual_seq_lengths_query=None, Tensor? actual_seq_lengths_kv=None"
 _MODES = f'int sparse_block_size=1, str layout_query="BSND", str layout_kv="BSND", {_BAND}, int attention_mode=0'
-_DEFAULT_BLOCK = [128, 128]
 
 
 def _with_dtypes(given: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -32,7 +31,8 @@ def _check_sinks(given: dict[str, Any]) -> None:
     "npu_attention_update(Tensor[] lse, Tensor[] local_out, int update_type) -> (Tensor, Tensor)", socs=A2_AND_LATER
 )
 def npu_attention_update(lse: list[Tensor], local_out: list[Tensor], update_type: int) -> Any:
-    return OPS.attention_update(lse, local_out, update_type=update_type, sp=len(lse))
+    out, merged = OPS.attention_update(lse, local_out, update_type=update_type, sp=len(lse))
+    return out, merged if update_type else None
 
 
 @function(
@@ -105,11 +105,9 @@ def npu_nsa_select_attention(select_block_size: int, select_block_count: int, **
     -> (Tensor, Tensor)""",
     socs=A2_AND_LATER,
 )
-def npu_block_sparse_attention(inner_precise: int, softmax_lse_flag: int | None, **given: Any) -> Any:
+def npu_block_sparse_attention(softmax_lse_flag: int | None, **given: Any) -> Any:
     """Without softmax_lse_flag a device leaves the second result unwritten. Here it is always right."""
-    check_choice("inner_precise", inner_precise, (0, 1))
-    check_choice("softmax_lse_flag", softmax_lse_flag, (0, 1, None))
-    return OPS.block_sparse_attention(**given)
+    return OPS.block_sparse_attention(softmax_lse_flag=softmax_lse_flag or 0, **given)
 
 
 @function(
@@ -119,5 +117,15 @@ def npu_block_sparse_attention(inner_precise: int, softmax_lse_flag: int | None,
     -> (Tensor, Tensor, Tensor)""",
     socs=A2_AND_LATER,
 )
-def npu_block_sparse_attention_backward(d_out: Tensor, block_shape: list[int] | None, **given: Any) -> Any:
-    return OPS.block_sparse_attention_grad(d_out, block_shape=block_shape or _DEFAULT_BLOCK, **given)
+def npu_block_sparse_attention_backward(**given: Any) -> Any:
+    tensors = ("d_out", "query", "key", "value", "attention_out", "softmax_lse", "block_sparse_mask")
+    return OPS.block_sparse_attention_grad(
+        *(given[name] for name in tensors),
+        blockShapeOptional=given["block_shape"],
+        actualSeqLengthsOptional=given["actual_seq_lengths"],
+        actualSeqLengthsKvOptional=given["actual_seq_lengths_kv"],
+        qInputLayout=given["q_input_layout"],
+        kvInputLayout=given["kv_input_layout"],
+        numKeyValueHeads=given["num_key_value_heads"],
+        scaleValue=given["scale_value"],
+    )
