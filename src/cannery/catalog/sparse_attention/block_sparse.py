@@ -98,8 +98,8 @@ class _Call:
         program.map(lambda flag: flag == 0, [shown], [hidden := program.temporary(shown.shape, DType.bool)])
         query, key, value = (self.by_heads(self.ports[port]) for port in ("query", "key", "value"))
         sequences = Sequences(count, queries, keys, query_starts, key_starts, names=names)
-        scale = self.attrs["scale_value"]
-        return Attention(query, Cache(key), Cache(value), sequences, scale, mask=hidden, mask_block=tuple(block))
+        scale, mask_block = self.attrs["scale_value"], (block[0], block[1])
+        return Attention(query, Cache(key), Cache(value), sequences, scale, mask=hidden, mask_block=mask_block)
 
     def add_steps(self, program: Program, *outputs: View) -> None:
         out, lse = map(self.by_heads, outputs)
