@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import torch
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver, interpreter, jit
@@ -43,25 +42,6 @@ class _Hopper:
         return 0
 
 
-class _Relaunch:
-    """A compiled kernel, which a kept plan launches directly. It must get what Triton bound, but addresses."""
-
-    def __init__(self, kernel, arguments, settings):
-        given = dict(zip(kernel.arg_names, arguments, strict=False)) | settings
-        self._bound = [given[name] for name in kernel.arg_names]
-
-    def __getitem__(self, grid):
-        assert len(grid) == 3
-        return self._check
-
-    def _check(self, *arguments):
-        for given, bound in zip(arguments, self._bound, strict=True):
-            if isinstance(bound, torch.Tensor):  # each call has outputs of its own
-                assert not bound.numel() or (given % 16 == 0) == (bound.data_ptr() % 16 == 0)
-            else:
-                assert given == bound
-
-
 def compile_only():
     """Make each launch stop after `triton.compile`, which it reaches with its real arguments. Returns the kernels."""
     compiled = {}
@@ -74,7 +54,6 @@ def compile_only():
             if "f64" not in result.asm["ptx"]:  # whose library functions may start from a float32 guess
                 assert not _FLUSHED.findall(result.asm["ptx"])
             compiled[result.hash] = result
-            return _Relaunch(kernel, arguments, settings)
 
         return launch
 

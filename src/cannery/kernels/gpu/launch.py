@@ -1,13 +1,11 @@
 """A Triton kernel with its settings, and the torch tensors that stand for views."""
 
-import functools
 import hashlib
 import importlib.abc
 import importlib.util
-import inspect
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,7 +17,6 @@ from cannery.model.errors import CanneryError, DTypeError
 MAX_PROGRAMS = 2**31 - 1
 # A product is rounded before it is added, subnormals are kept, and integers wrap even under TRITON_DEBUG.
 _EXACT = {"enable_fp_fusion": False, "enable_reflect_ftz": False, "sanitize_overflow": False}
-_ALIGNMENT = 16
 _IMPORTING = threading.Lock()
 
 
@@ -63,36 +60,20 @@ class GpuLaunch:
     def __init__(self, kernel: Any, programs: int, arguments: Sequence[object], **settings: object) -> None:
         if programs > MAX_PROGRAMS:
             raise NoGpuPathError(f"a grid of {programs:,} programs")
-        self.kernel, self._grid, self._settings = kernel, (programs, 1, 1), settings | _EXACT
-        self._arguments = arguments
-        self._views = [(position, each) for position, each in enumerate(arguments) if isinstance(each, View)]
-        self._places = [(view.slot, view.offset * view.dtype.itemsize) for _, view in self._views]
-        # Triton compiles a kernel for its arguments, of which only the pointers' alignment can change between calls.
-        self._compiled: dict[tuple[bool, ...], Callable[..., None]] = {}
+        self.kernel, self._grid, self._arguments, self._settings = kernel, (programs,), arguments, settings | _EXACT
+        self._views = [
+            (position, each, torch_dtype(pointed_to(each.dtype)))
+            for position, each in enumerate(arguments)
+            if isinstance(each, View)
+        ]
 
     def __call__(self, slots: Sequence[Any]) -> None:
-        addresses = [slots[slot].data_ptr() + offset for slot, offset in self._places]
-        alignments = tuple([not address % _ALIGNMENT for address in addresses])
-        if (launch := self._compiled.get(alignments)) is not None:
-            arguments = [*self._arguments, *self._constants]
-            for (position, _), address in zip(self._views, addresses, strict=True):
-                arguments[position] = address
-            launch(*arguments)
-        elif (compiled := self._through_triton(slots)) is not None:  # the interpreter compiles nothing
-            self._compiled[alignments] = compiled[self._grid]
-
-    def _through_triton(self, slots: Sequence[torch.Tensor]) -> Any:
-        arguments = [*self._arguments]
-        for position, view in self._views:
-            dtype = torch_dtype(pointed_to(view.dtype))
-            arguments[position] = _over(slots[view.slot], view, dtype, (min(view.size, 1),), (1,))
-        return self.kernel[self._grid](*arguments, **self._settings)
-
-    @functools.cached_property
-    def _constants(self) -> list[object]:
-        """The kernel's remaining parameters, which a compiled kernel takes by position."""
-        given = inspect.signature(self.kernel.fn).parameters.values()
-        return [self._settings.get(each.name, each.default) for each in given][len(self._arguments) :]
+        arguments: list[Any] = [*self._arguments]
+        for position, view, dtype in self._views:
+            tensor = slots[view.slot]
+            is_pointer = tensor.dtype is dtype and not view.offset
+            arguments[position] = tensor if is_pointer else _over(tensor, view, dtype, (min(view.size, 1),), (1,))
+        self.kernel[self._grid](*arguments, **self._settings)
 
 
 class _Source(importlib.abc.SourceLoader):
