@@ -31,7 +31,9 @@ def cli(capfd, tmp_path, monkeypatch):
     def run(*arguments):
         with pytest.raises(SystemExit) as ending:
             main([str(argument) for argument in arguments])
-        return Result(ending.value.code, *capfd.readouterr())
+        status = ending.value.code
+        del ending  # its traceback would keep the command's memory until a garbage collection
+        return Result(status, *capfd.readouterr())
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(gc, "freeze", lambda: None)
