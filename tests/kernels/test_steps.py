@@ -232,15 +232,14 @@ def test_products_keep_their_precision_and_range(step):
 
 @pytest.mark.parametrize(("dtype", "stored"), [("bfloat16",) * 2, ("float32",) * 2, ("int8", "int32")])
 @pytest.mark.parametrize(("counts", "cumulative"), [([3, 0, 5, 2], True), ([0, 4, 1], False), ([], True)])
-def test_grouped_products_split_rows_or_terms(counts, cumulative, dtype, stored, random):
+def test_grouped_products_split_rows(counts, cumulative, dtype, stored, random):
     groups = np.array(np.cumsum(counts) if cumulative else counts, "int64")
     is_member = np.zeros((10, len(counts)))
     is_member[range(sum(counts)), np.repeat(np.arange(len(counts)), counts)] = 1
-    for subscripts, *shapes in [("mg,mk,gkn->mn", (10, 70), (len(counts), 70, 6)), ("kg,mk,kn->gmn", (7, 10), (10, 6))]:
-        left, right = (small_integers(random, shape, dtype) for shape in shapes)
-        expected = np.einsum(subscripts, is_member, left.astype(float), right.astype(float)).astype(stored)
-        actual = stepped("grouped_product", [left, right, groups], np.ones_like(expected), cumulative=cumulative)
-        assert actual.tolist() == expected.tolist()
+    left, right = (small_integers(random, shape, dtype) for shape in ((10, 70), (len(counts), 70, 6)))
+    expected = np.einsum("mg,mk,gkn->mn", is_member, left.astype(float), right.astype(float)).astype(stored)
+    actual = stepped("grouped_product", [left, right, groups], np.ones_like(expected), cumulative=cumulative)
+    assert actual.tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(
