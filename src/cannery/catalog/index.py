@@ -14,13 +14,16 @@ FAMILIES = {
         GatherPaKvCache KvRmsNormRopeCache MlaPrologV2 MlaPrologV3 ScatterPaCache ScatterPaKvCache
     """,
     "collectives": """
-        AllGatherMatmulV2 HcomAllReduce MatmulAllReduce MatmulReduceScatterV2 MoeDistributeCombine
-        MoeDistributeCombineV2 MoeDistributeDispatch MoeDistributeDispatchV2 NotifyDispatch
+        HcomAllReduce NotifyDispatch
     """,
     "experts": """
         MoeComputeExpertTokens MoeFinalizeRoutingV2 MoeGatingTopK MoeGatingTopKSoftmax MoeGatingTopKSoftmaxV2
         MoeInitRouting MoeInitRoutingQuantV2 MoeInitRoutingV2 MoeInitRoutingV3 MoeReRouting MoeTokenPermute
         MoeTokenPermuteGrad MoeTokenUnpermute MoeTokenUnpermuteGrad MoeUpdateExpert
+    """,
+    "fused_collectives": """
+        AllGatherMatmulV2 MatmulAllReduce MatmulReduceScatterV2 MoeDistributeCombine MoeDistributeCombineV2
+        MoeDistributeDispatch MoeDistributeDispatchV2
     """,
     "gates": """
         ClippedSwiglu DequantSwigluQuant GeGluGradV2 GeGluV2 GeluMul GeluQuant SwiGlu SwiGluGrad SwiGluQuant

@@ -8,7 +8,9 @@ import numpy as np
 
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Sample, Sampled, Sampler
-from cannery.catalog.collectives.moe_ranks import (
+from cannery.catalog.experts.rows import DROPPED, sum_rows
+from cannery.catalog.experts.sizes import length_of, matrix_shape, sample_sizes, times
+from cannery.catalog.fused_collectives.moe_ranks import (
     GROUP_ATTRS,
     V2_ATTRS,
     active_experts,
@@ -18,8 +20,6 @@ from cannery.catalog.collectives.moe_ranks import (
     exchanged,
     joined_group,
 )
-from cannery.catalog.experts.rows import DROPPED, sum_rows
-from cannery.catalog.experts.sizes import length_of, matrix_shape, sample_sizes, times
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
 from cannery.kernels.views import View

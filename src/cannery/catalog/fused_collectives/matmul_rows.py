@@ -7,8 +7,8 @@ import numpy as np
 from cannery.authoring.decorators import operator
 from cannery.authoring.definitions import Choices
 from cannery.authoring.sampling import Drawn, Sample, Sampler
-from cannery.catalog.collectives import matmul_ranks
-from cannery.catalog.collectives.matmul_ranks import UNDEFINED, WORLD, check_rank_size, meet
+from cannery.catalog.fused_collectives import matmul_ranks
+from cannery.catalog.fused_collectives.matmul_ranks import UNDEFINED, WORLD, check_rank_size, meet
 from cannery.catalog.grouped_products import samples
 from cannery.catalog.grouped_products.checks import Weights, check_form, check_presence, sides_of_x
 from cannery.catalog.grouped_products.expert_products import multiply

@@ -8,7 +8,7 @@ import numpy as np
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Sample, Sampler
 from cannery.catalog.collectives.all_reduce import reduce_over
-from cannery.catalog.collectives.matmul_ranks import UNDEFINED, WORLD, meet, result_dtype
+from cannery.catalog.fused_collectives.matmul_ranks import UNDEFINED, WORLD, meet, result_dtype
 from cannery.catalog.grouped_products import samples
 from cannery.catalog.grouped_products.checks import Weights, blocks, check_form, check_presence, require_ranks
 from cannery.catalog.grouped_products.expert_products import multiply

@@ -7,7 +7,9 @@ import numpy as np
 
 from cannery.authoring.decorators import operator
 from cannery.authoring.sampling import Drawn, Sample, Sampler
-from cannery.catalog.collectives.moe_ranks import (
+from cannery.catalog.experts.routes import DYNAMIC, UNQUANTISED, counted_routes, expand
+from cannery.catalog.experts.sizes import matrix_shape, sample_sizes, times
+from cannery.catalog.fused_collectives.moe_ranks import (
     DYNAMIC_QUANT,
     GROUP_ATTRS,
     V2_ATTRS,
@@ -18,8 +20,6 @@ from cannery.catalog.collectives.moe_ranks import (
     exchanged,
     joined_group,
 )
-from cannery.catalog.experts.routes import DYNAMIC, UNQUANTISED, counted_routes, expand
-from cannery.catalog.experts.sizes import matrix_shape, sample_sizes, times
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
 from cannery.kernels.views import View
