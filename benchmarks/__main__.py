@@ -73,10 +73,10 @@ def _report_catalogue(arguments: list[str], *, every_cell: bool, chart: Path | N
     print("\nThe catalogue, against torch eager with a warm allocator.\n")
     print("| Cells | Operators | Count | Geometric mean | Least | Below 0.9 |\n|---|--:|--:|--:|--:|--:|")
     native = [cell for cell in cells if not cell["blas"]]
-    groups = {"All but BLAS": native}
+    groups = {"All but products": native}
     groups |= {dtype: [cell for cell in native if cell["name"].endswith(f" {dtype}")] for dtype in _DTYPES}
     groups |= {f"Rows of {row}": [cell for cell in native if cell["shape"][-1] == row] for row in (4096, 64, 16, 3)}
-    groups["BLAS-backed"] = [cell for cell in cells if cell["blas"]]
+    groups["Products"] = [cell for cell in cells if cell["blas"]]
     for title, group in groups.items():
         if ratios := [cell["ratio"] for cell in group]:
             figures = f"{statistics.geometric_mean(ratios):.2f} | {min(ratios):.2f} | {sum(r < 0.9 for r in ratios)}"
