@@ -41,13 +41,14 @@ def test_an_offset_needs_an_int8_result():
         ops.quant_batch_matmul_v3(x, x, one, one, dtype=DType.float16.code)
 
 
-def test_the_output_of_a_row_overrules_its_dtype_attribute(tmp_path):
+@pytest.mark.parametrize("output_shapes", ["((5, 3),)", "ELEWISE"])
+def test_the_output_of_a_row_overrules_its_dtype_attribute(tmp_path, output_shapes):
     row = make_row(
         op_name="quant_batch_matmul_v3",
         input_shapes="((5, 8), (8, 3), (1,))",
         input_dtypes="('int8', 'int8', 'float32')",
         input_data_ranges="((2, 2),)",
-        output_shapes="((5, 3),)",
+        output_shapes=output_shapes,
         output_dtypes="int32",
         attributes="{'dtype': 1}",
     )

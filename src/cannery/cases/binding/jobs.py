@@ -103,14 +103,13 @@ def bind_row(row: Row, family: str | None = None, seed: int = 0) -> Job:
 def _take_declared_dtype(operator: Operator, case: Case, attrs: dict[str, Any]) -> tuple[Operator, list[str]]:
     """A device kernel is chosen by its output's dtype, so that overrules an attribute which says another."""
     name, codes = operator.hooks.dtype_attr, operator.hooks.dtype_codes
-    if not (name or operator.hooks.dtype_is_open) or isinstance(case.output_shapes, str) or not case.output_shapes:
+    if not (name or operator.hooks.dtype_is_open) or (dtype := case.first_output_dtype()) is None:
         return operator, []
-    for spec in members(case.outputs_like(case.output_shapes)[0])[:1]:
-        operator, code = operator.giving(spec.dtype), spec.dtype.code if codes is None else codes.get(spec.dtype)
-        if name and code is not None:
-            given, attrs[name] = attrs.get(name), code
-            if given not in (None, code):
-                return operator, [f"{name} is {brief(given)}, but the output is {spec.dtype}, which counts"]
+    operator, code = operator.giving(dtype), dtype.code if codes is None else codes.get(dtype)
+    if name and code is not None:
+        given, attrs[name] = attrs.get(name), code
+        if given not in (None, code):
+            return operator, [f"{name} is {brief(given)}, but the output is {dtype}, which counts"]
     return operator, []
 
 

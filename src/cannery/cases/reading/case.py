@@ -16,13 +16,13 @@ from cannery.cases.reading.rows import CellError, Row, in_column
 from cannery.cases.reading.shape_rules import ruled_shapes
 from cannery.cases.reading.table import ATTRIBUTE_COLUMNS
 from cannery.cases.reading.tolerances import check_tolerances
-from cannery.model.dtypes import as_dtype
+from cannery.model.dtypes import DType, as_dtype
 from cannery.model.errors import CanneryError, brief, counted
 from cannery.model.formats import Format, Tag, as_format
 from cannery.model.shapes import UNKNOWN_RANK, Shape, as_shape, is_known
 from cannery.model.socs import family_or_name
 from cannery.model.tensor_spec import TensorSpec
-from cannery.runtime.structure import Held, members
+from cannery.runtime.structure import Held, leaves, members
 
 Item = TypeVar("Item")
 
@@ -55,6 +55,12 @@ class Case:
     inputs: list[Held[Input]]
     output_shapes: list[Held[Shape]] | str
     attrs: dict[str, Any]
+
+    def first_output_dtype(self) -> DType | None:
+        """What the row declares, which is known even if a rule gives the shapes."""
+        with in_column("output_dtypes"):
+            first = next(leaves(parse_cell(self.row.cells.get("output_dtypes", "None"), bare_words=True)), None)
+            return None if first is None else as_dtype(first)
 
     def outputs_like(self, shapes: list[Held[Shape]]) -> list[Held[TensorSpec]]:
         """The declared outputs, given their shapes."""
