@@ -267,6 +267,10 @@ class Loops(schedule.Schedule):
         reshaped = view.try_reshape(shape)
         return self.contiguous(view).reshape(shape) if reshaped is None else reshaped
 
+    def matrix(self, view: View) -> View:
+        """As `reshape`, with all axes but the last merged."""
+        return self.reshape(view, (math.prod(view.shape[:-1]), view.shape[-1]))
+
     def rows(self, view: View, shape: Shape) -> View:
         """As `reshape`, and with neighbours along the last axis side by side in memory."""
         view = self.reshape(view, shape)

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any, Literal, cast
 
@@ -109,7 +108,7 @@ def _grouped_matmul(
                 x_scale = groups.by_row(program, x_scale, m)
             multiply_rows(program, x[0], x_scale, experts, groups, sums[0], is_transposed=transpose_weight)
         case Arrangement.APART:
-            rows, results = ([_as_matrix(program, view) for view in views] for views in (x, sums))
+            rows, results = ([program.matrix(view) for view in views] for views in (x, sums))
             _multiply_each(program, {**experts, "x": rows, "y": results}, transpose_weight)
         case Arrangement.JOINED:
             sizes = [view.shape[0] for view in x]
@@ -126,10 +125,6 @@ def _grouped_matmul(
 
 def _parts(view: View, sizes: Sequence[int]) -> list[View]:
     return [view[start:stop] for start, stop in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
-
-
-def _as_matrix(program: Program, view: View) -> View:
-    return program.reshape(view, (math.prod(view.shape[:-1]), view.shape[-1]))
 
 
 def _check_sizes(groups: GroupList, rows: list[int], listed: Array) -> None:

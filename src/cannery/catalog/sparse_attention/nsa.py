@@ -9,7 +9,7 @@ from cannery.catalog.attention.layouts import common_sizes, sizes_of
 from cannery.catalog.attention.sparsity import DEFAULT_MASK, LEFT_UP, check_choice
 from cannery.catalog.attention.training_calls import COPIES
 from cannery.catalog.sparse_attention.declaring import declare
-from cannery.catalog.sparse_attention.selection import Selection, as_rows, check_block_size, mend_indices
+from cannery.catalog.sparse_attention.selection import Selection, check_block_size, mend_indices
 from cannery.catalog.sparse_attention.tokens import Tokens
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
@@ -48,7 +48,7 @@ class _Call:
 
     def add_steps(self, program: Program, greatest: View, total: View, out: View) -> None:
         ports, size = self.ports, self.attrs["selected_block_size"]
-        key, value = (as_rows(program, ports[port]) for port in ("key", "value"))
+        key, value = (program.matrix(ports[port]) for port in ("key", "value"))
         selection = Selection(program, self.tokens, "topk_indices", ports["topk_indices"], size)
         statistics = selection.attend(ports["query"], key, value, out, self.attrs["scale_value"])
         for statistic, target in zip(statistics, (greatest, total), strict=True):

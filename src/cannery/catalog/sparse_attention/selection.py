@@ -3,8 +3,6 @@
 For the core, each pair of a token and a key head is a sequence, and each key is a block of its own in a block table.
 """
 
-import math
-
 import numpy as np
 
 from cannery.catalog.attention import samples
@@ -22,11 +20,6 @@ _LARGEST_BLOCK = 128
 def check_block_size(name: str, size: int) -> None:
     if not 1 <= size <= _LARGEST_BLOCK:
         raise AttrError(f"{name} is {size}, but must be from 1 to {_LARGEST_BLOCK}")
-
-
-def as_rows(program: Program, view: View) -> View:
-    """Keys or values, with a row for each pair of a slot and a head."""
-    return program.reshape(view, (math.prod(view.shape[:-1]), view.shape[-1]))
 
 
 class Selection:

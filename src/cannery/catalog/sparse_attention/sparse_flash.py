@@ -11,7 +11,7 @@ from cannery.catalog.attention.layouts import common_sizes, sizes_of
 from cannery.catalog.attention.samples import is_drawn, moderate
 from cannery.catalog.attention.sparsity import check_choice, refuse_given
 from cannery.catalog.sparse_attention.declaring import declare
-from cannery.catalog.sparse_attention.selection import Selection, as_rows, check_block_size, mend_indices
+from cannery.catalog.sparse_attention.selection import Selection, check_block_size, mend_indices
 from cannery.catalog.sparse_attention.tokens import BAND_ATTRS, Draft, Tokens
 from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
@@ -92,8 +92,8 @@ class _PlainCall(_Call):
 
     def add_steps(self, program: Program, out: View, *targets: View) -> None:
         ports = self.ports
-        key, value = (as_rows(program, ports[port]) for port in ("key", "value"))
-        ropes = ports["key_rope"] and (ports["query_rope"], as_rows(program, ports["key_rope"]))
+        key, value = (program.matrix(ports[port]) for port in ("key", "value"))
+        ropes = ports["key_rope"] and (ports["query_rope"], program.matrix(ports["key_rope"]))
         scale = self.attrs["scale_value"]
         statistics = self.select(program).attend(ports["query"], key, value, out, scale, ropes, ports["sinks"])
         self.store(program, statistics, targets)
@@ -133,7 +133,7 @@ class _QuantisedCall(_Call):
             common_size("the size of a row", key=self.tokens.key.channels, **{"the codes, rope and scales": size})
 
     def add_steps(self, program: Program, out: View, *targets: View) -> None:
-        query, cache, selection = self.ports["query"], as_rows(program, self.ports["key"]), self.select(program)
+        query, cache, selection = self.ports["query"], program.matrix(self.ports["key"]), self.select(program)
         count, tiles = min(cache.shape[0], selection.table.size), self.channels // self.tile
         codes = program.temporary((count, tiles, self.tile), cache.dtype)
         rope = program.temporary((count, self.rope), query.dtype)

@@ -14,10 +14,9 @@ from torch._compile import _disable_dynamo
 from cannery.model.errors import AttrError, CanneryError, DTypeError, ShapeError, about, brief
 from cannery.runtime.groups import agree
 from cannery.torch.deep_ep import checks
-from cannery.torch.deep_ep.routes import Route
+from cannery.torch.deep_ep.routes import Handle, Route
 from cannery.torch.deep_ep.tuning import Config, EventOverlap
 from cannery.torch.distributed import TorchRanks, register_group
-from cannery.torch.npu.device.memory import block_of, on_device, on_host, place_at
 
 Method = TypeVar("Method", bound=Callable[..., object])
 
@@ -30,27 +29,14 @@ def _untraced(method: Method) -> Method:
 
 
 def _also_on_npu(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Tensors of the stand-in's device go in as CPU tensors over the same memory, and results come back so."""
-
     @functools.wraps(method)
     def run(*arguments: Any, **keywords: Any) -> Any:
         tensors = [each for each in (*arguments, *keywords.values()) if isinstance(each, Tensor)]
         if {each.device.type for each in tensors} != {"npu"} or len({each.device for each in tensors}) > 1:
             return method(*arguments, **keywords)  # which refuses a mixture on every rank
-        hosts = {id(each): on_host(each, block_of(each.untyped_storage())).detach() for each in tensors}
-        originals = {id(hosts[id(each)].requires_grad_(each.requires_grad)): each for each in tensors}
+        from cannery.torch.deep_ep.on_npu import run_on_host
 
-        def returned(result: Any) -> Any:
-            if isinstance(result, Handle):
-                handle = Handle(map(returned, result))
-                handle.route = result.route
-                return handle
-            if id(result) in originals or not isinstance(result, Tensor):
-                return originals.get(id(result), result)
-            return on_device(result, place_at(tensors[0].device.index))
-
-        given = {name: hosts.get(id(each), each) for name, each in keywords.items()}
-        return tuple(map(returned, method(*(hosts.get(id(each), each) for each in arguments), **given)))
+        return run_on_host(method, tensors, arguments, keywords)
 
     return run
 
@@ -60,12 +46,6 @@ def _unsupported(name: str) -> Callable[..., NoReturn]:
         raise CanneryError(f"Buffer: {name} is not supported, only the normal mode's dispatch and combine")
 
     return refuse
-
-
-class Handle(tuple[Tensor | None, ...]):
-    """Upstream's eight entries, of which the first three mean nothing, and the route that `combine` takes back."""
-
-    route: Route
 
 
 class Buffer:

@@ -126,3 +126,9 @@ def _notify(ranks: TorchRanks, name: str, per_expert: Tensor, tokens: int) -> tu
     }
     triples = run("NotifyDispatch", inputs, attrs)["recvData"].reshape(ranks.size, -1, 3)
     return torch.tensor(triples[..., 0], dtype=torch.int64, device=per_expert.device), int(triples[..., 2].max())
+
+
+class Handle(tuple[Tensor | None, ...]):
+    """Upstream's eight entries, of which the first three mean nothing, and the route that `combine` takes back."""
+
+    route: Route

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from cannery.torch.distributed import register_group
 from cannery.torch.npu.device import generators
 from cannery.torch.npu.device.kernels import untraced
-from cannery.torch.npu.device.memory import CPU, block_of, on_host
+from cannery.torch.npu.device.memory import CPU, alias_on_host
 
 _LIBRARY = torch.library.Library("c10d", "IMPL")  # type: ignore[no-untyped-call]
 
@@ -73,7 +73,7 @@ def _collective(operator: Any, *arguments: Any) -> Any:
 
 
 def _host_of(tensor: Tensor) -> Tensor:
-    host = (tensor if tensor.is_cpu else on_host(tensor, block_of(tensor.untyped_storage()))).detach()
+    host = tensor.detach() if tensor.is_cpu else alias_on_host(tensor)
     vars(host)["stands_for"] = tensor
     return host
 

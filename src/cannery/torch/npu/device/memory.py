@@ -88,6 +88,11 @@ def on_host(tensor: Tensor, block: Block) -> Tensor:
     return _with_signs_of(tensor, host) if is_lazy else host
 
 
+def alias_on_host(tensor: Tensor) -> Tensor:
+    """As `on_host`, but a tensor of the caller's own, which it may keep or mark."""
+    return on_host(tensor, block_of(tensor.untyped_storage())).detach()
+
+
 def on_device(host: Tensor, place: Place) -> Tensor:
     """A device's tensor that takes over the memory of a new CPU tensor."""
     dtype = host.dtype
