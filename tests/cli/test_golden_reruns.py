@@ -75,9 +75,18 @@ def test_a_case_stays_if_its_own_row_did_not_fail(rerun, rows, options):
 
 
 def test_a_file_that_cannot_be_read_loses_its_cases(cli, rerun):
-    CASES.write_text("not, cases\n")
+    CASES.write_text(CASES.read_text().replace("op_name", "?"))
     assert cli("golden", CASES, write_cases(Path("more.csv"), "three"), "-o", OUT, "-k", "t*").status == 1
     assert standing() == ["one", "three"]
+
+
+@pytest.mark.usefixtures("rerun")
+@pytest.mark.parametrize("content", [b"not, cases\n", b"\xff\0", b'testcase_name,op_name,input_shapes\nones,"add\n'])
+def test_a_damaged_file_takes_no_case_from_its_namesake_in_another_folder(cli, content):
+    Path("other").mkdir()
+    (namesake := "other" / Path(CASES.name)).write_bytes(content)
+    assert cli("golden", namesake, write_cases(Path("more.csv"), "three"), "-o", OUT).status == 1
+    assert standing() == ["one", "three", "two"]
 
 
 def test_a_faulty_msopst_case_loses_its_sub_cases(cli):

@@ -245,9 +245,6 @@ class Loops(schedule.Schedule):
         if not bits or not self.is_on_cpu:
             return False
         read, written = zip(*bits, strict=True)
-        if not bits or not self.is_on_cpu:
-            return False
-        read, written = zip(*bits, strict=True)
         streams = any(self.streams(target, sources) for target in targets)
         step = copy_interleaved(read, written, streams) or copy_pieces(read, written, streams)
         if step is not None:

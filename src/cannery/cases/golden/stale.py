@@ -1,12 +1,16 @@
 """Which cases of an earlier run must go, since their rows no longer give them."""
 
+import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from cannery.cases.outcomes import Outcome
 from cannery.cases.reading.name_patterns import is_picked
 from cannery.cases.reading.rows import Row
+from cannery.cases.reading.table import read_text
 from cannery.cases.selection import Selection, Worklist
 from cannery.cases.storage.manifest import CaseRecord
+from cannery.model.errors import CanneryError
 from cannery.model.names import loose_name
 
 
@@ -19,12 +23,14 @@ def stale_cases(
     """
     settled = [item for item in worklist.items if isinstance(item, Outcome)]
     names = {outcome.name for outcome in settled if outcome.place.header != "soc_series"}
-    # What cannot be read may have lost its names, so any case of that file which has no row left may have been its.
-    damaged = {outcome.place.path.name for outcome in settled if outcome.is_fault and outcome.place.header is None}
+    damaged = {outcome.place.path for outcome in settled if outcome.is_fault and outcome.place.header is None}
+    # A record has only the name of its file, which files in other folders share. So the text must name the case too.
+    mentioned = {(path.name, word) for path in damaged for word in _words_in(path)}
     suspects = [
         name
         for name, record in cases.items()
-        if name in names or (record.source in damaged and _is_chosen(name, record, selection))
+        if name in names
+        or ((record.source, _as_written(name, record)) in mentioned and _is_chosen(name, record, selection))
     ]
     if not suspects:
         return []
@@ -36,3 +42,14 @@ def stale_cases(
 def _is_chosen(name: str, record: CaseRecord, selection: Selection) -> bool:
     has_operator = loose_name(record.operator) in map(loose_name, selection.operators)
     return is_picked(name, selection.names) and (has_operator or not selection.operators)
+
+
+def _as_written(name: str, record: CaseRecord) -> str:
+    return re.sub(r"(_sub)?_case_\d+$", "", name) if record.dialect == "msopst" else name
+
+
+def _words_in(path: Path) -> set[str]:
+    try:
+        return set(re.split(r'[\s,;|"]+', read_text(path)))
+    except CanneryError:
+        return set()
