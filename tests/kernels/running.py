@@ -15,11 +15,11 @@ def run_program(plan, *arrays, reference=False):
     program.run([array.ctypes.data for array in arrays])
 
 
-def run_guarded(plan, *arrays, precision=Precision.FAST):
+def run_guarded(plan, *arrays, precision=Precision.FAST, changed=()):
     """As a call runs its kernel hook: again in a wider type, if it leaves its range."""
     program = Program(precision)
     views = _arguments(program, arrays)
-    program.plan_in_range(lambda each: plan(each, *views))
+    program.plan_in_range(lambda each: plan(each, *views), [views[n] for n in changed])
     program.run([array.ctypes.data for array in arrays])
 
 

@@ -138,9 +138,62 @@ def test_long_rows_are_rounded_once_whether_or_not_one_is_named_twice(dtype, las
     assert_same(actual, narrowed(expected, target.dtype))
 
 
-def test_scattered_sums_are_rounded_once():
-    inputs = [np.zeros(4096, "int32"), np.ones(1, BFLOAT16)]
-    assert stepped("scatter_along", inputs, np.array([32, 7], BFLOAT16), 0, "add").tolist() == [4128, 7]
+@pytest.mark.parametrize("precision", Precision)
+@pytest.mark.parametrize("width", [33, 2048 + 37])
+@pytest.mark.parametrize(("combine", "low", "high"), [("add", -99, 99), ("multiply", 1, 4)])
+def test_chains_of_any_length_are_combined_and_rounded_once(combine, low, high, width, precision, random):
+    indices = random.permutation(np.repeat([6, 0, 3, 4], [1, 2, 3, 9]))  # small whole numbers combine exactly
+    target, source = (random.integers(low, high, (rows, width)).astype(BFLOAT16) for rows in (7, len(indices)))
+    getattr(np, combine).at(expected := widened(target), indices, widened(source))
+    actual = stepped("scatter_along", [indices[:, None], source], target, 0, combine, precision=precision)
+    assert_same(actual, narrowed(expected, BFLOAT16))
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2,), 0), ((3, 2), 1), ((2, 40), 0)], ids=["one", "lines", "chains"])
+def test_scattered_sums_are_rounded_once_and_stay_in_range(shape, axis):
+    indices = np.zeros([4096 if n == axis else 1 for n in range(len(shape))], "int32")
+    ones, huge = np.ones(indices.shape, BFLOAT16), np.repeat([2.0**127, -(2.0**127)], 2048).astype(BFLOAT16)
+    actual = stepped("scatter_along", [indices, ones], np.full(shape, 32, BFLOAT16), axis, "add")
+    assert (np.moveaxis(actual, axis, -1) == [4128, 32]).all()
+    inputs, target = [indices, huge.reshape(ones.shape)], np.zeros(shape, BFLOAT16)
+    run_guarded(lambda program, *views: program.scatter_along(*views, axis, "add"), *inputs, target, changed=[2])
+    assert not target.any()
+
+
+@pytest.mark.parametrize("wrong", [-1, 3])
+@pytest.mark.parametrize("at", [0, 170_001, -1])
+def test_a_bad_index_is_found_among_many(wrong, at):
+    indices = np.zeros(300_007, "int32")
+    indices[at] = wrong
+    with pytest.raises(DataError, match=f"indices holds {wrong}, but"):
+        stepped("gather", [np.ones(3), indices], np.empty(indices.shape), 0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8"])
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((40_000,), 0),
+        ((9000, 3), 1),
+        ((23, 1025), -1),
+        ((5, 1500, 3), 1),
+        ((3, 9, 15), 1),
+        ((2, 7, 1024 + 23), 1),
+        ((0, 3), 1),
+    ],
+)
+def test_a_running_sum_goes_in_order_and_is_rounded_once(shape, axis, dtype, random):
+    x = random_array(random, shape, dtype)
+    expected = x.cumsum(axis, x.dtype) if dtype == "int8" else narrowed(widened(x).cumsum(axis), x.dtype)
+    for order in "CF":
+        assert_same(stepped("running_sum", [scrambled(random, x)], np.empty_like(x, order=order), axis), expected)
+
+
+@pytest.mark.parametrize("width", [1, 16])
+def test_a_running_sum_keeps_a_first_negative_zero_and_recovers_from_overflow(width):
+    x = np.float16([[-0.0], [6e4], [6e4], [-6e4]]).repeat(width, 1)
+    expected = np.float16([[-0.0], [6e4], [np.inf], [6e4]]).repeat(width, 1)
+    assert stepped("running_sum", [x], np.empty_like(x), 0).tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize("step", ["gather", "gather_along", "scatter_along"])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from cannery.kernels.patterns.updates import TILE, update_tiles
 from cannery.kernels.positions import Question, UnansweredError, answering
 from cannery.kernels.range_faults import Step
 from cannery.kernels.tracing import Traced, ready_to_store, trace
-from cannery.kernels.values import FOLDS, Formula, Precision, Value, compute_dtype
+from cannery.kernels.values import FOLDS, Formula, Precision, Value, apply, compute_dtype
 from cannery.kernels.views import View
 from cannery.model.dtypes import COMPLEX, INDEX, Array, DType
 from cannery.model.errors import DefinitionError, FormatError, ShapeError
@@ -32,10 +33,15 @@ from cannery.model.shapes import Shape, broadcast, cdiv
 _LONGEST_KEPT_COUNT = 1 << 16
 _TURNED_FROM = 1 << 16
 _FEW_INDICES = 64  # Python checks so many in less time than NumPy takes to start
+_MANY_INDICES = 1 << 18  # for so many, one pass on all threads repays its kernel
 
 
 def _identity(x: Value) -> Value:
     return x
+
+
+def _ends_of(x: Value) -> tuple[Value, Value]:
+    return apply("min_of", x), apply("max_of", x)
 
 
 def _own_axis(axis: int, shape: Shape) -> int:
@@ -269,8 +275,12 @@ class Loops(schedule.Schedule):
             source = self.rows(source, (indices.size, source.size // indices.size))
             target = target.reshape((target.shape[0], source.shape[1]))
             indices = self.contiguous(indices)
-            with self._watching(self._faults_by_hand([target]) if combine in ("add", "multiply") else 0):
-                self.add_step(self._scatter_step(indices, source, target, combine, first))
+            self.add_combining(self._scatter_step(indices, source, target, combine, first), target, combine)
+
+    def add_combining(self, step: Step, target: View, combine: str | None) -> None:
+        """Add a step that combines into `target`, and watch its range if it rounds."""
+        with self._watching(self._faults_by_hand([target]) if combine in ("add", "multiply") else 0):
+            self.add_step(step)
 
     def fill(self, target: View, number: float) -> None:
         """Set every element."""
@@ -321,18 +331,27 @@ class Loops(schedule.Schedule):
     def check_range(self, view: View, least: int | None, stop: int, refuse: Callable[[Array], None]) -> None:
         """Call `refuse` with the elements, for it to raise, unless all are from `least` up and below `stop`."""
 
-        def check(elements: Array) -> None:
-            if elements.size and (elements.max() >= stop or (least is not None and elements.min() < least)):
+        def is_outside(low: Any, high: Any) -> bool:
+            return bool(high >= stop or (least is not None and low < least))
+
+        def check(elements: Array, *ends: Array) -> None:
+            if is_outside(*ends or (elements.min(), elements.max())):
                 refuse(elements)
 
-        if not (view.dtype in INDEX and view.is_contiguous and 0 < view.size <= _FEW_INDICES):
-            self.raw_numpy(check, [view])
+        if not view.size:
+            return
+        if not (view.dtype in INDEX and view.is_contiguous and view.size <= _FEW_INDICES):
+            is_folded = view.size >= _MANY_INDICES and self.takes_native_code
+            ends = [self.temporary((), view.dtype) for _ in range(2 * is_folded)]
+            if is_folded:
+                self.reduce(_ends_of, [view], ends, range(len(view.shape)))
+            self.raw_numpy(check, [view, *ends])
             return
         listed, start = np.ctypeslib.as_ctypes_type(view.dtype.numpy) * view.size, view.offset * view.dtype.itemsize
 
         def check_few(addresses: Sequence[int]) -> None:
             elements = listed.from_address(addresses[view.slot] + start)[:]
-            if max(elements) >= stop or (least is not None and min(elements) < least):
+            if is_outside(min(elements), max(elements)):
                 refuse(view.as_array(addresses, writable=False))
 
         self.add_step(check_few)

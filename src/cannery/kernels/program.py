@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from cannery.kernels.loops import Loops
+from cannery.kernels.patterns.scan import scan, total_dtype
 from cannery.kernels.steps import indexing, products, sorting, windows
 from cannery.kernels.steps.blas import Result
 from cannery.kernels.steps.factors import Factor, as_factor
@@ -49,6 +50,18 @@ class Program(Loops):
         ("add", "multiply", "maximum" or "minimum") all count, in order, and the result is rounded once.
         """
         indexing.scatter_along(self, source, indices, target, axis, combine, name, from_end)
+
+    def running_sum(self, source: View, target: View, axis: int) -> None:
+        """NumPy's cumsum of real numbers. Floats are added in order in float64, and integers wrap. Only on the CPU."""
+        if not self.takes_native_code:
+            self.copy(source, totals := self.temporary(source.shape, total_dtype(source.dtype)))
+            self.raw_numpy(lambda totals: totals.cumsum(axis, totals.dtype, totals), [], [totals])
+            self.copy(totals, target)
+        elif target.size:
+            dense = target if target.is_contiguous else self.temporary(target.shape, target.dtype)
+            self.add_step(scan(self.contiguous(source), dense, range(len(target.shape))[axis]))
+            if dense is not target:
+                self.copy(dense, target)
 
     def top_k(self, source: View, values: View | None, indices: View, *, largest: bool = True) -> None:
         """The greatest or least of each row along the last axis, best first, and as many as `indices` has room for.

@@ -1,13 +1,17 @@
 """How often each whole number occurs, or the sum of its weights."""
 
+import functools
 import math
 
 import numpy as np
 
-from cannery.authoring.decorators import arraywise
+from cannery.authoring.decorators import arraywise, operator
 from cannery.authoring.sampling import Drawn, Fixed, Sample, Sampled, Sampler
+from cannery.catalog.indexed.row_sums import add_rows
+from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
-from cannery.model.dtypes import INDEX, Array
+from cannery.kernels.views import View
+from cannery.model.dtypes import INDEX, Array, DType
 from cannery.model.errors import DataError, ShapeError, brief
 from cannery.model.shapes import holds, is_known, surely
 from cannery.model.tensor_spec import TensorSpec
@@ -19,11 +23,14 @@ def _check_weights(name: str, values: TensorSpec, weights: TensorSpec) -> None:
         raise ShapeError(f"weights has {weights.size} elements, but must have none, or the {values.size} of {name}")
 
 
-def _totals(name: str, values: Array, weights: Array, size: int, rows: int = 1, row_of: Array | int = 0) -> Array:
-    """[rows, size], where `row_of` gives each value's row."""
-    values = values.ravel()
+def _check_natural(name: str, values: Array) -> None:
     if (least := values.min(initial=0)) < 0:
         raise DataError(f"{name} holds {least}, but may hold no negative number")
+
+
+def _totals(values: Array, weights: Array, size: int, rows: int, row_of: Array) -> Array:
+    """[rows, size], where `row_of` gives each value's row."""
+    _check_natural("values", values := values.ravel())
     spare = rows * size  # the bin of those that do not count
     places = np.where(values < size, values.astype(np.int64) + row_of * size, spare)
     return np.bincount(places, weights.ravel() if weights.size else None, spare + 1)[:spare].reshape(rows, size)
@@ -39,7 +46,7 @@ def _sample_counted(sampler: Sampler) -> list[Sampled]:
     return [Drawn(shape, 0, max(size + sampler.choice(-1, 2), 0)), Fixed([size]), sampler.choice(shape, (0,))]
 
 
-@arraywise(
+@operator(
     "Bincount",
     "array: int32[*a], size!: int32[*ones()], weights: T[*w] -> bins: T[size]",
     ["float32"],
@@ -48,12 +55,16 @@ def _sample_counted(sampler: Sampler) -> list[Sampled]:
     make_valid=_make_natural,
     single_values=["size"],
 )
-def bincount(array: Array, size: Array, weights: Array) -> Array:
+def bincount(program: Program, array: View, size: View, weights: View, bins: View) -> None:
     """For each number below size, the sum of the weights at the places where array holds it.
 
     Empty weights count as ones. Numbers from size up are not counted, and negative ones are refused.
     """
-    return _totals("array", array, weights, size.item()).ravel()
+    program.check_range(array, 0, 1 << 31, functools.partial(_check_natural, "array"))
+    terms = weights if weights.size else program.constant(1, weights.dtype).broadcast_to(array.shape)
+    program.fill(totals := program.temporary((bins.size, 1), DType.float64), 0)
+    add_rows(program, program.reshape(array, (array.size,)), program.reshape(terms, (array.size, 1)), totals)
+    program.copy(totals.reshape(bins.shape), bins)
 
 
 def _are_splits(splits: Array, count: int) -> bool:
@@ -93,5 +104,5 @@ def ragged_bin_count(
         raise DataError(f"splits is {brief(splits.tolist())}, but must run from 0 to {values.size} and never fall")
     rows = len(splits) - 1
     row_of = np.repeat(np.arange(rows), np.diff(splits))
-    totals = _totals("values", values, np.empty(0) if binary_output else weights, size.item(), rows, row_of)
+    totals = _totals(values, np.empty(0) if binary_output else weights, size.item(), rows, row_of)
     return np.minimum(totals, 1) if binary_output else totals

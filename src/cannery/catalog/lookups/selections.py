@@ -63,4 +63,4 @@ def unique_consecutive(x: Array, *, return_idx: bool, return_counts: bool) -> tu
     is_edge = np.ones(flat.size + 1, bool)  # where a run starts, and the end of the last one
     np.not_equal(flat[1:], flat[:-1], out=is_edge[1:-1])
     runs = (np.cumsum(is_edge[:-1]) - 1).reshape(x.shape) if return_idx else None
-    return flat[is_edge[:-1]], runs, _run_lengths(is_edge) if return_counts else None
+    return flat.compress(is_edge[:-1]), runs, _run_lengths(is_edge) if return_counts else None

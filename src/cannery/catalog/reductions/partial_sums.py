@@ -1,7 +1,5 @@
 """Sums over stretches of an axis: all that lies before each element, or each group of rows."""
 
-import itertools
-import math
 from typing import Literal
 
 import numpy as np
@@ -13,21 +11,10 @@ from cannery.kernels.program import Program
 from cannery.kernels.randomness import Randomness
 from cannery.kernels.steps.products import group_stretches
 from cannery.kernels.views import View
-from cannery.model.dtypes import INDEX, INTEGERS, SINGLES, Array, DType
+from cannery.model.dtypes import INDEX, INTEGERS, SINGLES, Array
 from cannery.model.errors import DataError
 from cannery.model.shapes import Shape, with_rank
 from cannery.model.tensor_spec import TensorSpec
-
-_WIDE_SLAB = 512
-
-
-def _accumulate(totals: Array, axis: int) -> None:
-    """NumPy's cumsum walks each line alone, which across wide slabs misses the cache at every element."""
-    if math.prod(totals.shape[axis + 1 :]) < _WIDE_SLAB:
-        np.cumsum(totals, axis, totals.dtype, totals)
-        return
-    for before, slab in itertools.pairwise(np.moveaxis(totals, axis, 0)):
-        slab += before
 
 
 @operator(
@@ -49,10 +36,7 @@ def cumsum(program: Program, x: View, axis: View, y: View, *, exclusive: bool = 
     if exclusive and y.size:
         program.fill(y.narrow(along, 0, 1), 0)
         x, y = x.narrow(along, 0, x.shape[along] - 1), y.narrow(along, 1, x.shape[along] - 1)
-    totals = program.temporary(x.shape, DType.float64 if x.dtype.is_float else x.dtype)
-    program.copy(x, totals)
-    program.raw_numpy(lambda totals: _accumulate(totals, along), [], [totals])
-    program.copy(totals, y)
+    program.running_sum(x, y, along)
 
 
 def _grouped_shape(grad_y: TensorSpec, group_idx: TensorSpec | None) -> Shape:

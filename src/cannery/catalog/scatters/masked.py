@@ -16,10 +16,10 @@ _DTYPES = (*FLOATS, *SIGNED, DType.uint8, DType.bool)
 
 def _fill_masked(program: Program, mask: View, updates: View, target: View) -> None:
     def fill(mask: Array, updates: Array, target: Array) -> None:
-        count = np.count_nonzero(mask)
-        if count > updates.size:
-            raise DataError(f"updates has {updates.size} elements, but mask is true at {count} places of x")
-        target[mask] = updates[:count]
+        places = np.flatnonzero(mask)  # to index by the mask would branch at every element
+        if places.size > updates.size:
+            raise DataError(f"updates has {updates.size} elements, but mask is true at {places.size} places of x")
+        target.put(places, updates[: places.size])
 
     flat = program.reshape(updates, (updates.size,))
     program.raw_numpy(fill, [mask.broadcast_to(target.shape), flat.bits()], [target.bits()])

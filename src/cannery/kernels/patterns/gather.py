@@ -42,6 +42,7 @@ def gather_runs(source: View, indices: View, target: View, axis: int, streams: b
         per_item * max(2 * run_bytes, 32),
         moves=Moves.of(length, target.dtype.itemsize),
         prefetches=run_bytes > _SHORT_RUN and source.shape[axis] * run_bytes > _CACHED_BYTES,
+        reads_next_line=length == 1 and source.strides[axis] == 1 and not strides[0] and bool(axes),
         streams=streams and (run_bytes >= _STREAMED_RUN or run_bytes % CACHE_LINE == 0),
     )
 
@@ -59,6 +60,7 @@ def _gather_runs(
     *,
     moves: Moves,
     prefetches: bool,
+    reads_next_line: bool,
     streams: bool,
 ) -> None:
     count, per_item, ahead = counts
@@ -69,6 +71,8 @@ def _gather_runs(
                 for each in (run, minimum(run + ahead, count - 1))
             )
             target = targets.at(run * strides[2])
+            if reads_next_line:  # the CPU cannot foresee a line that is met in no order
+                source.prefetch(size + run)
             for span in moves.aligned_spans(k, length, target, streams=streams):
                 if prefetches:
                     later.prefetch(span)

@@ -40,7 +40,8 @@ def _map_tiles(graph: Graph, views: Sequence[View], streams: bool) -> Launch:
         tile_bytes,
         graph=graph,
         accesses=accesses,
-        streams=streams and accesses[-1].kind == "flat",
+        # With a strided input a vector is half a cache line, and streaming those can be 17 times as slow.
+        streams=streams and accesses[-1].kind == "flat" and all(access.kind != "strided" for access in accesses),
         prefetches=gains_by_prefetching(graph, views),
     )
 

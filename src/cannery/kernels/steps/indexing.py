@@ -1,17 +1,16 @@
 """Reading and writing at indices along an axis. Native code checks nothing, so each step checks its indices first."""
 
-import functools
 import math
 from typing import NoReturn
 
-import numpy as np
-
 from cannery.kernels.loops import Loops
+from cannery.kernels.patterns.chains import combine_chains, link_chains
 from cannery.kernels.patterns.gather import counted_from_start
+from cannery.kernels.patterns.scatter import scatter_lines
 from cannery.kernels.primitives import index_along
 from cannery.kernels.values import FOLDS, Value
 from cannery.kernels.views import View
-from cannery.model.dtypes import COMPLEX, INTEGERS, SINGLES, Array, DType
+from cannery.model.dtypes import COMPLEX, INTEGERS, Array, DType
 from cannery.model.errors import DataError, DefinitionError
 from cannery.model.shapes import as_axis, with_size
 
@@ -75,71 +74,52 @@ def scatter_along(
     source, indices = (view.broadcast_to(with_size(target.shape, axis, count)) for view in (source, indices))
     if not (source.size and target.size):
         return
+    is_widened = combine in _ROUNDING and program.computed(target.dtype) is not target.dtype
+    is_sparse = target.size > max(2 * source.size, _FEW_ELEMENTS)
+    is_by_line = axis == len(target.shape) - 1 and target.size > target.shape[axis] and target.dtype not in COMPLEX
+    if program.is_on_cpu and is_by_line and not (is_widened and is_sparse):
+        _scatter_lines(program, indices, source, target, combine)
+        return
     rows = _row_numbers(program, indices, axis, target.shape[axis], from_end)
     width, dense = source.size // rows.size, program.contiguous(target)
     terms, matrix = program.reshape(source, (rows.size, width)), dense.reshape((target.size // width, width))
-    if combine not in _ROUNDING:
-        _combine_as_stored(program, rows, terms, matrix, combine)
-    elif _gains_if_distinct(program, terms, matrix):
-        _combine_as_rows_allow(program, rows, terms, matrix, combine)
+    if combine is None or not is_widened:
+        program.scatter(rows, terms.real_parts(), matrix.real_parts(), combine)
+    elif program.is_on_cpu and (is_sparse or width >= _LONG_ROW):
+        _combine_by_chains(program, rows, terms.real_parts(), matrix.real_parts(), combine)
     else:
-        _combine_rounding_once(program, rows, terms, matrix, combine)
+        _combine_widely(program, rows, terms.real_parts(), matrix.real_parts(), combine)
     if dense is not target:
         program.copy(dense, target)
 
 
-def _gains_if_distinct(program: Loops, terms: View, target: View) -> bool:
-    """Whether the target would be widened, at a cost far above that of a look at the indices."""
-    part = target.real_parts().dtype
-    is_widened = part in SINGLES and terms.dtype is target.dtype and program.computed(part) is not part
-    return is_widened and program.is_on_cpu and terms.size > _FEW_ELEMENTS and terms.shape[1] >= _LONG_ROW
+def _scatter_lines(program: Loops, indices: View, source: View, target: View, combine: str | None) -> None:
+    if combine is None:
+        source, target = source.bits(), target.bits()
+    totals = program.widened(target) if combine in _ROUNDING else target
+    program.add_combining(scatter_lines(indices, source, totals, combine), totals, combine)
+    if totals is not target:
+        program.copy(totals, target)
 
 
-def _combine_as_rows_allow(program: Loops, rows: View, terms: View, target: View, combine: str | None) -> None:
-    """If no row is named twice, each element is rounded only once anyway, and so nothing need be widened."""
-    plans = _combine_as_stored, _combine_rounding_once
-    directly, widely = (program.replanned(functools.partial(plan, combine=combine)) for plan in plans)
-
-    def choose(rows: Array, terms: Array, target: Array) -> None:
-        are_distinct = rows.size <= len(target) and np.diff(np.sort(rows, None)).all()
-        (directly if are_distinct else widely)(rows=rows, terms=terms, target=target)
-
-    program.raw_numpy(choose, [rows, terms], [target])
-
-
-def _combine_as_stored(program: Loops, rows: View, terms: View, target: View, combine: str | None) -> None:
-    program.scatter(rows, terms.real_parts(), target.real_parts(), combine)
+def _combine_by_chains(program: Loops, rows: View, terms: View, target: View, combine: str) -> None:
+    """Only the rows that are named are widened, and those in no tensor."""
+    links = program.contiguous(rows), *(program.temporary((n,), DType.int64) for n in (target.shape[0], rows.size))
+    terms, target = (
+        program.rows(terms, (rows.size, terms.size // rows.size)),
+        target.reshape((target.shape[0], terms.size // rows.size)),
+    )
+    program.add_step(link_chains(*links))
+    program.add_combining(
+        combine_chains(links, terms, target, combine, program.computed(target.dtype)), target, combine
+    )
 
 
-def _combine_rounding_once(program: Loops, rows: View, terms: View, target: View, combine: str | None) -> None:
-    if target.size > max(2 * terms.size, _FEW_ELEMENTS) and program.computed(target.dtype) is not target.dtype:
-        _combine_named_rows(program, rows.reshape((rows.size,)), terms, target, combine)
-    else:
-        _combine_widely(program, rows, terms, target, combine)
-
-
-def _combine_widely(program: Loops, rows: View, terms: View, target: View, combine: str | None) -> None:
+def _combine_widely(program: Loops, rows: View, terms: View, target: View, combine: str) -> None:
     """On the CPU, the scatter pattern widens each term as it reads it."""
-    totals, terms = program.widened(target.real_parts()), terms.real_parts()
+    totals = program.widened(target)
     program.scatter(rows, terms if program.is_on_cpu else program.widened(terms), totals, combine)
-    if totals.slot != target.slot:
-        program.copy(totals, target.real_parts())
-
-
-def _combine_named_rows(program: Loops, rows: View, terms: View, target: View, combine: str | None) -> None:
-    """Widen only the rows that are named. The total of each is kept at its last mention, which is the one that wins."""
-    mentions, last = (program.temporary((rows.size, 1), DType.int64) for _ in range(2))
-    by_row = program.temporary((target.shape[0], 1), DType.int64)
-    program.map(_position, [rows.reshape(mentions.shape)], [mentions])
-    program.scatter(rows, mentions, by_row)
-    gather(program, by_row, rows, last, 0, "rows", False)
-    gather(program, target, rows, totals := program.temporary(terms.shape, target.dtype), 0, "rows", False)
-    _combine_widely(program, last, terms, totals, combine)
-    program.scatter(rows, totals, target)
-
-
-def _position(_: Value) -> Value:
-    return index_along(0)
+    program.copy(totals, target)
 
 
 def _row_numbers(program: Loops, indices: View, axis: int, size: int, from_end: bool) -> View:
