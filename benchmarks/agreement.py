@@ -10,8 +10,6 @@ def check_agreement(ours: object, theirs: object) -> None:
         [each for each in tree_leaves(results) if isinstance(each, torch.Tensor)] for results in (ours, theirs)
     )
     for a, b in zip(ours, theirs, strict=True):
-        if b.dtype is torch.float16 and b.numel() == 1 and not b.isfinite().all():
-            continue  # torch's sum of many terms has overflowed
         a, b = a.flatten()[:100_000].double(), b.flatten()[:100_000].double()
         scale = b.nan_to_num(0, 0, 0).abs().mean().item()
         assert not a.numel() or a.isclose(b, 0.05, 0.05 * scale, equal_nan=True).double().mean() > 0.9, (a[:5], b[:5])

@@ -63,7 +63,11 @@ def contenders(name: str, column: Column, shape: tuple[int, ...], axis: int) -> 
     formats = {"formats": call.formats} if call.formats else {}
     ours = functools.partial(getattr(cannery.ops, operator.function_name), *tensors.values(), **attrs, **formats)
     theirs = functools.partial(compute, *arguments.values(), **wanted)
-    check_agreement(results := ours(), theirs())
+    try:
+        check_agreement(results := ours(), theirs())
+    except AssertionError:  # torch keeps some long sums in 16 bits, and then it is right only in float32
+        wide = map_ports(lambda _, it: it.float() if torch.is_tensor(it) and it.is_floating_point() else it, arguments)
+        check_agreement(results, compute(*wide.values(), **wanted))
     return {"ours": ours, "eager": theirs}, sum(
         tensor.nbytes for tensor in flatten(tensors) + tree_leaves(results) if tensor is not None
     )

@@ -254,7 +254,8 @@ def dequant_swiglu_quant(
 
 
 def dequant_swiglu_quant_in_torch(x, weight_scale, activation_scale, *_):
-    gate, linear = (x * weight_scale).mul_(activation_scale.unsqueeze(-1)).chunk(2, -1)
+    scaled = x.float() if weight_scale is None else (x * weight_scale).mul_(activation_scale.unsqueeze(-1))
+    gate, linear = scaled.chunk(2, -1)
     y = functional.silu(gate).mul_(linear)
     scale = y.abs().amax(-1, keepdim=True) / 127
     return y.div_(scale).round_().char(), scale.squeeze(-1)
