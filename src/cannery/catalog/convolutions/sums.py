@@ -16,6 +16,7 @@ from cannery.kernels.program import Program
 from cannery.kernels.steps.blas import Result, check_sums, pieces, summed_in
 from cannery.kernels.views import View
 from cannery.model.dtypes import Array, DType
+from cannery.model.shapes import Shape
 
 _PIECE_ELEMENTS = 1 << 20  # of the images that are widened at once, and of the columns of a block
 # BLAS repacks the filter for each block, so blocks are never very thin, as far as memory allows.
@@ -39,7 +40,7 @@ def convolve(
 def spread(program: Program, geometry: Geometry, weights: View, output: View, result: Result) -> None:
     """The transpose of `convolve`, which is its gradient with respect to the image."""
     terms = weights.shape[0] // geometry.groups * math.prod(weights.shape[2:])
-    _batch_by_batch(program, functools.partial(_spread, geometry), weights, output, [result], terms)
+    _batch_by_batch(program, functools.partial(_spread, geometry), weights, output, [result], terms, channels_last=True)
 
 
 def correlate(program: Program, geometry: Geometry, image: View, output: View, weights: View) -> None:
@@ -59,7 +60,14 @@ def correlate(program: Program, geometry: Geometry, image: View, output: View, w
 
 
 def _batch_by_batch(
-    program: Program, step: Callable[..., None], weights: View, source: View, results: Sequence[Result], terms: int
+    program: Program,
+    step: Callable[..., None],
+    weights: View,
+    source: View,
+    results: Sequence[Result],
+    terms: int,
+    *,
+    channels_last: bool = False,
 ) -> None:
     """`step(weights, source, total)` on a few images at a time, in the type in which so many terms are summed."""
     if not (target := results[0].view).size:
@@ -67,7 +75,9 @@ def _batch_by_batch(
     program.will_use_blas()
     dtype, batches = summed_in(program, source.dtype, terms), _batches(source, target)
     weights = _widened(program, weights, program.temporary(weights.shape, dtype))
-    source_room, total_room = (program.temporary(view[batches[0]].shape, dtype) for view in (source, target))
+    source_room, total_room = (
+        _room(program, view[batches[0]].shape, dtype, channels_last) for view in (source, target)
+    )
     by_channel = (1,) * (len(target.shape) - 2)
     for batch in batches:
         wide = _widened(program, source[batch], source_room)
@@ -80,6 +90,13 @@ def _batch_by_batch(
 
 def _batches(image: View, output: View) -> list[slice]:
     return pieces(image.shape[0], _PIECE_ELEMENTS // max(math.prod(image.shape[1:]), math.prod(output.shape[1:])))
+
+
+def _room(program: Program, shape: Shape, dtype: DType, channels_last: bool) -> View:
+    if not channels_last:
+        return program.temporary(shape, dtype)
+    batch, channels, *area = shape
+    return program.temporary((batch, *area, channels), dtype).transpose([0, len(area) + 1, *range(1, len(area) + 1)])
 
 
 def _widened(program: Program, source: View, room: View) -> View:
@@ -131,16 +148,21 @@ def _convolve(geometry: Geometry, fill: int, weights: Array, image: Array, total
 
 
 def _spread(geometry: Geometry, weights: Array, output: Array, total: Array) -> None:
-    """Each tap's share of the output, added to the pixels that the tap read."""
-    groups, image = geometry.groups, total.swapaxes(0, 1)
+    """Each tap's share of the output, added to the pixels that the tap read. With channels last, the runs are long."""
+    groups, image = geometry.groups, np.moveaxis(total, 1, -1)
+    by_tap = np.ascontiguousarray(np.moveaxis(weights, (0, 1), (-2, -1)))
     # With one filter to a group there is nothing to sum, and matmul would be slow.
     multiply = np.multiply if len(weights) == groups else np.matmul
+
+    def matrices(pixels: Array) -> Array:
+        return pixels.reshape(math.prod(pixels.shape[:-1]), groups, pixels.shape[-1] // groups).swapaxes(0, 1)
+
     total[...] = 0
     for block, taps in _blocks(geometry, weights, total, output):
-        columns = multiply(_by_group(weights, groups).swapaxes(1, 2), _by_group(block, groups))
-        for column, tap in zip(columns.reshape(len(image), -1, *block.shape[1:]).swapaxes(0, 1), taps, strict=True):
-            pixels = _part(image, tap.image)
-            pixels += _part(column, tap.output)
+        rows, share = matrices(np.moveaxis(block, 0, -1)), np.empty((*block.shape[1:], image.shape[-1]), image.dtype)
+        for tap in taps:
+            multiply(rows, _by_group(by_tap[tap.filter], groups), out=matrices(share))
+            image[tap.image] += share[tap.output]
 
 
 def _correlate(geometry: Geometry, image: Array, output: Array, total: Array) -> None:

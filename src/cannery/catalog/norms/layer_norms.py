@@ -51,7 +51,8 @@ def layer_norm(
     """Normalises from begin_norm_axis on; also the mean and the biased variance.
 
     By default the whole tensor is normalised as one. gamma and beta have the shape of x from begin_params_axis on,
-    and give the statistics their dtype. Over no elements those are nan.
+    and give the statistics their dtype. Over no elements those are nan. The default of epsilon is that of CANN's
+    prototype. Its kernel's definition has 1e-12, so state epsilon in a case.
     """
     return layer_normalised(x, gamma, beta, epsilon)[:3]
 
