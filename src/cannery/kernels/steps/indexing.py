@@ -104,15 +104,13 @@ def _scatter_lines(program: Loops, indices: View, source: View, target: View, co
 
 def _combine_by_chains(program: Loops, rows: View, terms: View, target: View, combine: str) -> None:
     """Only the rows that are named are widened, and those in no tensor."""
-    links = program.contiguous(rows), *(program.temporary((n,), DType.int64) for n in (target.shape[0], rows.size))
-    terms, target = (
-        program.rows(terms, (rows.size, terms.size // rows.size)),
-        target.reshape((target.shape[0], terms.size // rows.size)),
-    )
+    count, width = target.shape[0], terms.size // rows.size
+    firsts, nexts = (program.temporary((size,), DType.int64) for size in (count, rows.size))
+    links = program.contiguous(rows), firsts, nexts
+    terms, target = program.rows(terms, (rows.size, width)), target.reshape((count, width))
     program.add_step(link_chains(*links))
-    program.add_combining(
-        combine_chains(links, terms, target, combine, program.computed(target.dtype)), target, combine
-    )
+    step = combine_chains(links, terms, target, combine, program.computed(target.dtype))
+    program.add_combining(step, target, combine)
 
 
 def _combine_widely(program: Loops, rows: View, terms: View, target: View, combine: str) -> None:
