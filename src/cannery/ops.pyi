@@ -2056,7 +2056,7 @@ def histogram_v2(x: Tensor, min: Tensor, max: Tensor, *, bins: int = 100, y_dtyp
     bin of an element at an edge. nan and elements outside the bounds are not counted.
 
     Equal bounds are moved apart by 1 each, as in CANN's kernels; it is aclnnHistc that looks at the data instead.
-    Bounds that are not finite, or not in order, are refused.
+    Bounds that are not finite, or not in order, are refused, and so are more than 2^26 bins.
 
     Runs CANN's HistogramV2 and returns y.
     """

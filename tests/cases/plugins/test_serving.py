@@ -69,6 +69,9 @@ def test_every_operator_takes_widened_inputs(operator, monkeypatch):
     )
     for column in columns_that_widen(operator):
         call = sample_call(operator, column, (4, 16))
+        for array in flatten(call.inputs):
+            if array.dtype == "float8_e4m3fn":
+                array.flat[:1] = 15 / 128  # no other 8-bit float holds this, so a few values tell their dtype
         narrow = cannery.run(
             operator.name,
             map_ports(lambda _, a: a.copy(), call.inputs),

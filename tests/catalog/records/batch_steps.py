@@ -279,7 +279,7 @@ def backward_reduce(sum_dy, sum_dy_x, mean, rstd, sign=-1):
 
 
 def backward_elements(dy, x, mean, rstd, weight, mean_dy, mean_dy_xmu, sign=-1):
-    return weight * rstd * (dy + sign * (mean_dy + (x + sign * mean) * rstd**2 * mean_dy_xmu))
+    return weight * rstd * (dy + sign * mean_dy + sign * (x + sign * mean) * rstd**2 * mean_dy_xmu)
 
 
 record("SyncBatchNormBackwardReduce", **with_term_sizes(backward_reduce), refusals=[refusal(ShapeError, mean=(7,))])

@@ -24,6 +24,7 @@ record(
     defaults={"bins": 100, "y_dtype": 3},
     refusals=[
         refusal(AttrError, bins=0),
+        refusal(AttrError, bins=2**26 + 1),
         refusal(DataError, min=[9]),
         refusal(DataError, max=[np.inf]),
         refusal(DataError, min=[np.nan]),

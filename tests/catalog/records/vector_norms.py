@@ -45,8 +45,9 @@ record(
 
 
 def l2_normalize_grad(x, y, dy, *, dim, eps, sign=-1):
-    norm = np.sqrt(np.square(x).sum(tuple(dim), keepdims=True))
-    return (dy + sign * y * (y * dy).sum(tuple(dim), keepdims=True)) / np.maximum(norm, eps)
+    axes = tuple(dim) if x.ndim else ()
+    norm = np.sqrt(np.square(x).sum(axes, keepdims=True))
+    return (dy + sign * y * (y * dy).sum(axes, keepdims=True)) / np.maximum(norm, eps)
 
 
 record(

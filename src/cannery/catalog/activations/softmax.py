@@ -59,7 +59,7 @@ def log_softmax_v2(logits: Value, *, axes: Sequence[int] = (-1,)) -> Value:
     return shifted - log_of_total(shifted)
 
 
-@rowwise("LogSoftmaxGrad", "grad: T, x: T -> y: T", SINGLES, over="axis")
+@rowwise("LogSoftmaxGrad", "grad: T, x: T -> y: T", SINGLES, over="axis", domain={"x": (-10.0, 0.0)})
 def log_softmax_grad(grad: Value, x: Value, *, axis: Sequence[int] = (-1,)) -> Value:
     """grad - exp(x) * sum(grad), where x is the output of LogSoftmaxV2.
 

@@ -13,13 +13,9 @@ from cannery.catalog.channel_norms.batch_norms import (
     valid_variance,
 )
 from cannery.catalog.channel_norms.channels import Channels, batch_shapes, by_channels, check_data_format, sample_batch
-from cannery.catalog.norms.layer_backward import (
-    check_output_mask,
-    masked_out,
-    of_parameters,
-    rstd_from,
-    through_layer_norm,
-)
+from cannery.catalog.norms.layer_backward import check_output_mask, masked_out, rstd_from
+from cannery.kernels.positions import ask
+from cannery.kernels.primitives import sum_of
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value
 from cannery.kernels.views import View
@@ -27,13 +23,20 @@ from cannery.model.shapes import Shape
 from cannery.model.tensor_spec import TensorSpec
 
 
+def _of_parameters(dy: Value, x: Value, mean: Value, rstd: Value) -> tuple[Value, Value]:
+    """rstd comes after the sum. Beside a float16 output, no flag would tell that a tiny one made the terms vanish."""
+    return sum_of(dy * (x - mean)) * rstd, sum_of(dy)
+
+
 def _in_training(dy: Value, x: Value, mean: Value, rstd: Value, scale: Value) -> tuple[Value, ...]:
-    return scale * through_layer_norm(dy, (x - mean) * rstd, rstd), *of_parameters(dy, x, mean, rstd)
+    of_scale, of_offset = _of_parameters(dy, x, mean, rstd)
+    count = ask("count").astype(dy.dtype)
+    return scale * (rstd * (dy - of_offset / count - (x - mean) * rstd * (of_scale / count))), of_scale, of_offset
 
 
 def _in_inference(dy: Value, x: Value, mean: Value, rstd: Value, scale: Value) -> tuple[Value, ...]:
     """The statistics do not depend on x."""
-    return dy * (scale * rstd), *of_parameters(dy, x, mean, rstd)
+    return dy * (scale * rstd), *_of_parameters(dy, x, mean, rstd)
 
 
 def _add_backward(

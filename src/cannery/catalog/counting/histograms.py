@@ -10,11 +10,11 @@ from cannery.kernels.primitives import truncated_divide
 from cannery.kernels.program import Program
 from cannery.kernels.values import Value, minimum, where
 from cannery.kernels.views import View
-from cannery.model.dtypes import Array, DType, integer_limits
+from cannery.model.dtypes import Array, DType
 from cannery.model.errors import AttrError, DataError
 
 _FLOATS = (DType.float32, DType.float16)
-_MOST_BINS = integer_limits(DType.int32)[1]
+_MOST_BINS = 1 << 26  # each takes 12 bytes, however small x is
 _NO_BIN = -1
 
 
@@ -98,7 +98,7 @@ def histogram_v2(program: Program, x: View, low: View, high: View, y: View, *, b
     bin of an element at an edge. nan and elements outside the bounds are not counted.
 
     Equal bounds are moved apart by 1 each, as in CANN's kernels; it is aclnnHistc that looks at the data instead.
-    Bounds that are not finite, or not in order, are refused.
+    Bounds that are not finite, or not in order, are refused, and so are more than 2^26 bins.
     """
     program.raw_numpy(_check_bounds, [low, high])
     places, counts = program.temporary(x.shape, DType.int32), program.temporary((bins, 1), DType.int64)
