@@ -13,6 +13,7 @@ from cannery.kernels.gpu.segments import fold_segments, sort_by_target
 from cannery.kernels.graphs import Graph
 from cannery.kernels.llvm.emitter import has_vector_code
 from cannery.kernels.llvm.launch import Argument, Body
+from cannery.kernels.numpy_evaluator import array_of
 from cannery.kernels.patterns.gather import counted_from_start
 from cannery.kernels.patterns.passes import ROWS_PER_PART
 from cannery.kernels.program import Program
@@ -82,7 +83,7 @@ class GpuProgram(Program):
         return self._add_temporary(TensorSpec(shape, dtype), self.allocator(TensorSpec(shape, dtype)))
 
     def constant(self, values: object, dtype: object) -> View:
-        tensor = self.upload(np.array(values, as_dtype(dtype).numpy))
+        tensor = self.upload(array_of(values, as_dtype(dtype)))
         return self._add_temporary(TensorSpec(tensor.shape, dtype), lambda: tensor)
 
     def triton(self, kernel: Any, programs: int, arguments: Sequence[object], **settings: object) -> None:
