@@ -194,8 +194,17 @@ class Loops(schedule.Schedule):
         while True:
             try:
                 answered = answering(formula, questions)
-                traced = trace(answered, inputs, outputs, self.precision, self.remedy, is_last_step=is_last_step)
-                break
+                traced = trace(
+                    answered,
+                    inputs,
+                    outputs,
+                    self.precision,
+                    self.remedy,
+                    is_last_step=is_last_step,
+                    can_rerun=self._can_rerun,
+                    constant_slots=self._constant_slots,
+                )
+                return inputs, traced
             except UnansweredError as error:
                 axes = folded
                 if isinstance(error.question, int):
@@ -208,9 +217,6 @@ class Loops(schedule.Schedule):
                     raise
                 questions.append(error.question)
                 inputs = [*inputs, self._answer(error.question, shape, axes)]
-        if (count := len(traced.graph.results)) != len(outputs):
-            raise DefinitionError(f"a formula gives {count} results for {len(outputs)} outputs")
-        return inputs, traced
 
     def _answer(self, question: Question, shape: Shape, axes: frozenset[int]) -> View:
         shape = tuple(size if axis in axes else 1 for axis, size in enumerate(shape))

@@ -10,7 +10,6 @@ from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Any
 
-from cannery.kernels.approximations import APPROXIMATIONS
 from cannery.kernels.views import View
 from cannery.model.dtypes import DType
 
@@ -33,12 +32,16 @@ class LeftRangeError(Exception):
     """A step has had a range fault, so the run is to be made again."""
 
 
-def faults_to_watch(stored: Sequence[View], primitives: set[str]) -> int:
-    """Those that mean harm in a step that stores these views, and rounds in these primitives."""
-    # An exponential is meant to vanish. Storing a float16 raises the flag for every subnormal, and what
-    # vanishes in float32 lies thirty decades below those.
-    underflows_anyway = any(view.dtype is DType.float16 for view in stored) or not primitives.isdisjoint(APPROXIMATIONS)
-    return OVERFLOW if underflows_anyway and "product_of" not in primitives else OVERFLOW | UNDERFLOW
+def faults_of_formula(primitives: set[str], *, needs_tiny_values: bool = False) -> int:
+    """Those that mean harm in a formula that rounds in these primitives."""
+    underflows_anyway = not primitives.isdisjoint(("exp", "erfc", "power"))  # an exponential is meant to vanish
+    return OVERFLOW if underflows_anyway and not needs_tiny_values else OVERFLOW | UNDERFLOW
+
+
+def faults_of_sums(stored: Sequence[View]) -> int:
+    """Those that mean harm in a kernel that stores sums of products in these views."""
+    # Storing a float16 raises the flag for every subnormal, and a term that vanishes lies thirty decades below those.
+    return OVERFLOW if any(view.dtype is DType.float16 for view in stored) else OVERFLOW | UNDERFLOW
 
 
 @contextmanager

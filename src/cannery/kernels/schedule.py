@@ -12,7 +12,7 @@ from cannery.kernels import buffers
 from cannery.kernels.llvm.launch import Launch
 from cannery.kernels.llvm.series import Series
 from cannery.kernels.numpy_evaluator import array_of
-from cannery.kernels.range_faults import LeftRangeError, Remedy, Step, faults_to_watch, with_rerun
+from cannery.kernels.range_faults import LeftRangeError, Remedy, Step, faults_of_sums, with_rerun
 from cannery.kernels.values import Precision, compute_dtype
 from cannery.kernels.views import View, element_strides
 from cannery.model.dtypes import COMPLEX_PARTS, Array, DType, as_dtype
@@ -37,6 +37,7 @@ class Schedule:
         self.working_bytes = 0  # an estimate of what a run needs besides its arguments
         self._arguments: list[View] = []
         self._temporaries: list[Callable[[], Any]] = []
+        self._constant_slots: set[int] = set()
         self._steps: list[Step] = []
         self._series: Series | None = None  # the last step, if launches may still join it
         self._idle_temporaries: list[tuple[list[Any], list[int]]] = []  # arrays, and their addresses
@@ -165,7 +166,9 @@ class Schedule:
     def constant(self, values: object, dtype: object) -> View:
         """A number or a small array, as a tensor. Another value makes no other kernel."""
         array = array_of(values, as_dtype(dtype))
-        return self._add_temporary(TensorSpec(array.shape, dtype), lambda: array)
+        view = self._add_temporary(TensorSpec(array.shape, dtype), lambda: array)
+        self._constant_slots.add(view.slot)
+        return view
 
     def _add_temporary(self, spec: TensorSpec, make: Callable[[], Any]) -> View:
         self._temporaries.append(make)
@@ -200,7 +203,7 @@ class Schedule:
         self._watched = 0
 
     def _faults_by_hand(self, stored: Sequence[View]) -> int:
-        return faults_to_watch(stored, set()) if self.remedy is Remedy.RERUN else 0
+        return faults_of_sums(stored) if self.remedy is Remedy.RERUN else 0
 
     def check_for_faults(self, check: Callable[..., object], inputs: Sequence[View]) -> None:
         """Have `check`, a function of NumPy arrays, tell of a range fault that no flag shows, as one inside BLAS."""

@@ -4,8 +4,9 @@ import math
 
 from cannery.kernels.codecs import decode, encode
 from cannery.kernels.complex_parts import converted
+from cannery.kernels.float_formats import FORMATS
 from cannery.kernels.llvm.target import Target
-from cannery.kernels.primitives import from_parts, imag, real
+from cannery.kernels.primitives import copysign, from_parts, imag, real
 from cannery.kernels.round_modes import with_sticky_bit
 from cannery.kernels.values import Value, compute_dtype, where
 from cannery.model.dtypes import CODED, COMPLEX, COMPLEX_PARTS, FLOATS, DType, unsigned_like
@@ -34,6 +35,14 @@ def prepared_to_round(value: Value, stored: DType) -> Value:
         exact = where((exact > stored.layout.greatest) & (exact < math.inf), stored.layout.greatest, exact)
     bits = exact.reinterpret(DType.int64)
     return ((bits | (bits & _DROPPED) + _DROPPED) & ~_DROPPED).reinterpret(DType.float64).astype(DType.float32)
+
+
+def without_underflow(value: Value, stored: DType) -> Value:
+    """Round to float16's subnormals by adding. To convert such a number is then exact, and so raises no flag."""
+    if stored is not DType.float16 or not value.is_float:
+        return value
+    rounder = 2.0 ** (FORMATS[value.dtype].mantissa - 24)  # its last bit is the least subnormal
+    return where(abs(value) < 2.0**-14, copysign(abs(value) + rounder - rounder, value), value)
 
 
 def widen(raw: Value, dtype: DType, target: Target) -> Value:

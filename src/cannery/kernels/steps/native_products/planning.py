@@ -13,7 +13,7 @@ from cannery.kernels.llvm.builder import CACHE_LINE
 from cannery.kernels.llvm.emitter import has_vector_code
 from cannery.kernels.loops import Loops
 from cannery.kernels.primitives import sum_of
-from cannery.kernels.range_faults import OVERFLOW, Remedy, faults_to_watch
+from cannery.kernels.range_faults import OVERFLOW, Remedy, faults_of_formula, faults_of_sums
 from cannery.kernels.roundings import Roundings
 from cannery.kernels.steps.blas import INT8_TERMS_IN_FLOAT32, Result, least_size, stacked
 from cannery.kernels.steps.factors import Factor
@@ -103,7 +103,9 @@ def add_product(program: Loops, left: Factor, right: Factor, result: Result, bou
 
 def _faults(right: Factor, finish: Graph, product: View) -> int:
     """A float16 that is only read raises no flag, but one that is rounded to does."""
-    return OVERFLOW if right.rounded_to is DType.float16 else faults_to_watch([product], Roundings(finish).primitives)
+    if right.rounded_to is DType.float16:
+        return OVERFLOW
+    return faults_of_sums([product]) & faults_of_formula(Roundings(finish).primitives)
 
 
 def _is_whole(left: Factor, right: Factor) -> bool:
