@@ -21,6 +21,7 @@ needs_upstream = pytest.mark.skipif(not UPSTREAM.is_dir(), reason="the upstream 
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 COMPLEX32 = DType.complex32.numpy
+HAS_LONG_DOUBLE = np.finfo(np.longdouble).maxexp > 1024
 
 
 def random_array(random, shape, dtype, *, special=False):

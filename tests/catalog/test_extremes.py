@@ -10,14 +10,13 @@ from cannery.model.dtypes import COMPLEX, FLOATS
 from cannery.runtime.structure import flatten, map_ports
 from tests.catalog.records import COMPUTING, RECORDS
 from tests.catalog.test_values import OPERATORS, ask, assert_agrees, is_exact, keywords_for, with_magnitudes
-from tests.support import is_complex, limits_of, narrowed, widened
+from tests.support import HAS_LONG_DOUBLE, is_complex, limits_of, narrowed, widened
 from tests.tiers import THOROUGH, some
 
 pytestmark = pytest.mark.optimised  # range faults are flags that the machine code raises
 
 SHAPES = [(2, 40), (9, 3)]  # few, since each takes kernels of its own
 SEEDS = 40 if THOROUGH else 12
-HAS_LONG_DOUBLE = np.finfo(np.longdouble).maxexp > 1024
 
 
 def float_columns(name):

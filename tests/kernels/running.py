@@ -23,9 +23,7 @@ def run_guarded(plan, *arrays, precision=Precision.FAST, changed=()):
     program.run([array.ctypes.data for array in arrays])
 
 
-def mapped(formula, inputs, dtype, *, reference=False):
+def mapped(formula, inputs, dtype, *, run=run_program, **options):
     result = np.empty(np.broadcast_shapes(*(array.shape for array in inputs)), dtype)
-    run_program(
-        lambda program, *views: program.map(formula, views[:-1], views[-1:]), *inputs, result, reference=reference
-    )
+    run(lambda program, *views: program.map(formula, views[:-1], views[-1:]), *inputs, result, **options)
     return result

@@ -11,7 +11,7 @@ from cannery.kernels import loops
 from cannery.kernels.primitives import conjugate, from_parts, imag, mean_of, real, sqrt
 from cannery.kernels.values import where
 from tests.kernels.running import mapped, run_guarded, run_program
-from tests.support import COMPLEX32, limits_of, narrowed, random_array, scrambled, widened
+from tests.support import COMPLEX32, HAS_LONG_DOUBLE, limits_of, narrowed, random_array, scrambled, widened
 
 DTYPES = pytest.mark.parametrize("dtype", [COMPLEX32, np.dtype("complex64"), np.dtype("complex128")], ids=str)
 FORMULAS = {
@@ -55,7 +55,7 @@ def test_special_values_give_what_numpy_gives(name, dtype):
 
 
 @pytest.mark.optimised
-@pytest.mark.skipif(np.finfo(np.longdouble).maxexp <= 1024, reason="this machine has no type wider than float64")
+@pytest.mark.skipif(not HAS_LONG_DOUBLE, reason="this machine has no type wider than float64")
 @pytest.mark.parametrize("name", ["product", "quotient", "modulus"])
 def test_no_step_of_complex128_leaves_the_range(name):
     formula, peer = FORMULAS[name]

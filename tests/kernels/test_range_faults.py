@@ -6,18 +6,11 @@ import numpy as np
 import pytest
 
 from cannery.kernels.primitives import exp, log, sqrt, tanh
-from cannery.kernels.program import Program
 from cannery.kernels.range_faults import without_reruns
+from tests.kernels.running import mapped, run_guarded
+from tests.support import HAS_LONG_DOUBLE
 
 pytestmark = pytest.mark.optimised  # range faults are flags that the machine code raises
-
-HAS_LONG_DOUBLE = np.finfo(np.longdouble).maxexp > 1024
-
-
-def mapped(formula, dtype, *inputs):
-    result = np.empty(inputs[0].shape, dtype)
-    Program.run_once(lambda program, y, *views: program.map(formula, views, [y]), result, *inputs)
-    return result
 
 
 @pytest.mark.parametrize("stored", ["float16", "float32"])
@@ -36,13 +29,14 @@ def test_a_product_does_not_vanish(formula, expected, dtype, tiny, stored):
     if dtype == "float64" and not HAS_LONG_DOUBLE:
         pytest.skip("this machine has no type wider than float64")
     a = np.full(40, tiny, dtype)
-    np.testing.assert_allclose(mapped(formula, stored, a, 2 * a), expected, rtol=np.finfo(stored).eps)
+    result = mapped(formula, [a, 2 * a], stored, run=run_guarded)
+    np.testing.assert_allclose(result, expected, rtol=np.finfo(stored).eps)
 
 
 @pytest.mark.parametrize("size", [2.0**-20, 2.0**14])
 def test_a_high_power_of_float16_stays_in_range(size):
     a = np.full(40, size, np.float16)
-    result = mapped(lambda a, b: math.prod([a] * 9) / math.prod([b] * 9), "float16", a, 2 * a)
+    result = mapped(lambda a, b: math.prod([a] * 9) / math.prod([b] * 9), [a, 2 * a], "float16", run=run_guarded)
     assert (result == 2.0**-9).all()
 
 
@@ -51,12 +45,12 @@ def test_subnormal_results_are_rounded_once_and_cause_no_rerun(dtype):
     ties = (np.arange(-2100, 2100) * 2.0**-25).astype(dtype)
     x = np.concatenate([ties, ties * (1 + np.finfo(dtype).eps), ties * (1 - np.finfo(dtype).eps)])
     with without_reruns():
-        result = mapped(lambda x, two: x * two / two, "float16", x, np.full_like(x, 2))
+        result = mapped(lambda x, two: x * two / two, [x, np.full_like(x, 2)], "float16", run=run_guarded)
     assert result.tobytes() == x.astype(np.float16).tobytes()
 
 
 def test_an_exponential_vanishes_without_a_rerun():
     x = np.linspace(-110, -80, 64, dtype=np.float32)
     with without_reruns():
-        result = mapped(lambda x: exp(x) / ((1 + exp(x)) * (1 + exp(x))), "float32", x)
+        result = mapped(lambda x: exp(x) / ((1 + exp(x)) * (1 + exp(x))), [x], "float32", run=run_guarded)
     np.testing.assert_allclose(result, np.exp(x.astype(np.float64)), rtol=1e-6, atol=2e-45)

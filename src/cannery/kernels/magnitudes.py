@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from cannery.kernels.graphs import Graph, placeholders
-from cannery.kernels.values import Value, in_order
+from cannery.kernels.graphs import Graph
 
 _PRODUCTS = ("multiply", "divide", "multiply_add")
 _NEAR_ONE_AT_ZERO = ("exp", "erfc", "cos")
@@ -26,22 +25,23 @@ def magnifies_a_product(graph: Graph) -> bool:
     """Whether it divides by a product that may vanish, or takes the root, power or logarithm of one."""
     sizeable: set[int] = set()
     vanishing: set[int] = set()
-    for value in in_order(graph(*placeholders(graph.dtypes))):
-        may_vanish = [id(operand) in vanishing for operand in value.operands]
-        if value.primitive in _STEEP_AT_ZERO and may_vanish[_STEEP_AT_ZERO[value.primitive]]:
+    for number, node in enumerate(graph.nodes, len(graph.dtypes)):
+        may_vanish = [operand in vanishing for operand in node.operands]
+        if node.primitive in _STEEP_AT_ZERO and may_vanish[_STEEP_AT_ZERO[node.primitive]]:
             return True
-        if _is_sizeable(value, [id(operand) in sizeable for operand in value.operands]):
-            sizeable.add(id(value))
-        elif value.primitive in _PRODUCTS or (any(may_vanish) and value.primitive not in _NEAR_ONE_AT_ZERO):
-            vanishing.add(id(value))
+        is_sizeable_constant = (
+            node.primitive == "constant" and node.dtype.is_float and abs(node.number) >= _SIZEABLE_FROM
+        )
+        if is_sizeable_constant or _stays_sizeable(node.primitive, [operand in sizeable for operand in node.operands]):
+            sizeable.add(number)
+        elif node.primitive in _PRODUCTS or (any(may_vanish) and node.primitive not in _NEAR_ONE_AT_ZERO):
+            vanishing.add(number)
     return False
 
 
-def _is_sizeable(value: Value, operands: list[bool]) -> bool:
-    """Whether a tiny term is lost in it anyway, as in 1 + x * x, given the same of its operands."""
-    match value.primitive:
-        case "constant":
-            return value.is_float and abs(value.payload) >= _SIZEABLE_FROM
+def _stays_sizeable(primitive: str, operands: list[bool]) -> bool:
+    """Whether a tiny term is lost in its result anyway, as in 1 + x * x, given the same of its operands."""
+    match primitive:
         case "add" | "subtract":
             return any(operands)
         case "multiply":

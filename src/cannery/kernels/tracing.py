@@ -1,6 +1,6 @@
 """From a formula to the graph that runs: in which width it computes, and how its results are rounded."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -85,13 +85,16 @@ def trace(
 
 def _stored_quietly(graph: Graph, outputs: Sequence[View], faults: int) -> Graph:
     """A subnormal float16 is a common result, and must not pass for an intermediate value that has vanished."""
-    dtypes = [view.dtype for view in outputs]
-    if not faults & UNDERFLOW or DType.float16 not in dtypes:
-        return graph
-    return Graph.trace(lambda *values: tuple(map(without_underflow, graph(*values), dtypes)), graph.dtypes)
+    is_needed = faults & UNDERFLOW and any(view.dtype is DType.float16 for view in outputs)
+    return _finished(graph, outputs, without_underflow) if is_needed else graph
 
 
 def ready_to_store(graph: Graph, outputs: Sequence[View]) -> Graph:
     """The graph, with results that native code rounds once to the outputs' dtypes."""
+    return _finished(graph, outputs, prepared_to_round)
+
+
+def _finished(graph: Graph, outputs: Sequence[View], finish: Callable[[Value, DType], Value]) -> Graph:
+    """The graph, with `finish` applied to each result and the dtype that stores it."""
     dtypes = [view.dtype for view in outputs]
-    return Graph.trace(lambda *values: tuple(map(prepared_to_round, graph(*values), dtypes)), graph.dtypes)
+    return Graph.trace(lambda *values: tuple(map(finish, graph(*values), dtypes)), graph.dtypes)

@@ -41,8 +41,9 @@ def without_underflow(value: Value, stored: DType) -> Value:
     """Round to float16's subnormals by adding. To convert such a number is then exact, and so raises no flag."""
     if stored is not DType.float16 or not value.is_float:
         return value
-    rounder = 2.0 ** (FORMATS[value.dtype].mantissa - 24)  # its last bit is the least subnormal
-    return where(abs(value) < 2.0**-14, copysign(abs(value) + rounder - rounder, value), value)
+    least_normal, dropped = stored.layout.least_normal, FORMATS[value.dtype].mantissa - stored.layout.mantissa
+    rounder = least_normal * 2**dropped  # its last bit is the least subnormal
+    return where(abs(value) < least_normal, copysign(abs(value) + rounder - rounder, value), value)
 
 
 def widen(raw: Value, dtype: DType, target: Target) -> Value:
